@@ -1,0 +1,1 @@
+"""Readings in, anomalies and forecasts out. It reads no clock and knows nothing of Kafka."""

@@ -1,0 +1,97 @@
+"""The records that Offkilter publishes. Their JSON is a contract: add fields, never change one."""
+
+import hashlib
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+import msgspec
+
+Status = Literal["open", "update", "closed"]
+Severity = Literal["warning", "critical"]
+Direction = Literal["up", "down"]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+to_json = msgspec.json.Encoder().encode
+
+
+def to_datetime(time: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=time)
+
+
+def to_micros(moment: datetime) -> int:
+    return (moment - _EPOCH) // timedelta(microseconds=1)
+
+
+def identify(*parts: str | int | float | None) -> str:
+    """An id that depends only on what a record is, so that a repeat of it has the same one."""
+    return hashlib.blake2b(msgspec.msgpack.encode(parts), digest_size=12).hexdigest()
+
+
+class Contributor(msgspec.Struct):
+    metric: str
+    share: float
+    value: float | None
+
+
+class Anomaly(msgspec.Struct, kw_only=True):
+    """A full snapshot of an incident, at the event time when it opened, changed or closed."""
+
+    version: int = 1
+    id: str
+    incident: str
+    seq: int
+    status: Status
+    device: str
+    metric: str | None
+    labels: dict[str, str] = {}
+    time: datetime
+    since: datetime
+    kind: str
+    direction: Direction | None = None
+    severity: Severity
+    value: float | None = None
+    expected: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    score: float | None = None
+    scorers: dict[str, float] = {}
+    summary: str
+    reason: str | None = None
+    transform: str | None = None
+    contributors: list[Contributor] | None = None
+    limit: float | None = None
+    eta: datetime | None = None
+    earliest: datetime | None = None
+    latest: datetime | None = None
+    backfill: bool = False
+
+    @property
+    def key(self) -> bytes:
+        return self.device.encode()
+
+
+class Point(msgspec.Struct, gc=False):
+    time: datetime
+    value: float
+    lower: float
+    upper: float
+
+
+class Forecast(msgspec.Struct, kw_only=True):
+    """Where a series is heading, as seen from its reading at `time`."""
+
+    version: int = 1
+    id: str
+    device: str
+    metric: str
+    labels: dict[str, str] = {}
+    time: datetime
+    model: str
+    level: float
+    transform: str | None = None
+    points: list[Point]
+
+    @property
+    def key(self) -> bytes:
+        return to_json([self.device, self.metric])

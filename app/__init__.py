@@ -1,0 +1,1 @@
+"""The command line, settings, wiring, HTTP pages and file reading."""

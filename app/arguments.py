@@ -1,0 +1,17 @@
+"""Command-line options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Config = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", envvar="OFFKILTER_CONFIG", help="The YAML configuration."),
+]
+Broker = Annotated[
+    str | None, typer.Option("--broker", metavar="HOST:PORT", help="Overrides the configured broker.")
+]
+Json = Annotated[
+    bool, typer.Option("--json", help="Print the topic's records, one a line, and nothing else.")
+]

@@ -1,0 +1,1 @@
+"""Numerics only: scorers, calibration and forecasts."""

@@ -1,0 +1,43 @@
+"""The base of every section of the configuration, and the value types that they share."""
+
+import re
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+# Event time is counted in microseconds since 1970 UTC.
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+
+_UNITS = {"ms": SECOND // 1000, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY, "w": WEEK}
+_TERM = re.compile(r"(\d+(?:\.\d+)?) *(ms|s|m|h|d|w) *")
+
+
+class Options(BaseModel):
+    """A section of the configuration. An unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+
+
+def parse_duration(text: object) -> object:
+    """Read `90s`, `1h30m` or `7d`. A bare number is seconds."""
+    if not isinstance(text, str):
+        return text
+    if text.replace(".", "", 1).isdecimal():
+        return float(text)
+    if not text or _TERM.sub("", text):
+        raise ValueError(f"{text!r} is not a duration such as 500ms, 90s, 15m, 1h30m, 7d or 2w")
+    return timedelta(microseconds=sum(float(number) * _UNITS[unit] for number, unit in _TERM.findall(text)))
+
+
+Duration = Annotated[
+    timedelta, Field(ge=timedelta(0), le=timedelta(days=36500)), BeforeValidator(parse_duration)
+]
+
+
+def micros(duration: timedelta) -> int:
+    return duration // timedelta(microseconds=1)

@@ -1,0 +1,106 @@
+"""What every scorer is: state columns, and a step that scores a reading and then learns from it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from offkilter.models.kernel import Floats, Ints, Record, Records, kernel, record
+from offkilter.models.options import Options
+
+State = Mapping[str, Records]
+"""A scorer's columns by name, each with one row a series (or a device). A new row is all zeros."""
+
+STEP = record(
+    row="i8",  # of the series, in the state columns
+    count="i8",  # readings of this series before this one
+    time="i8",  # µs since 1970 UTC, never falling within a series
+    local="i8",  # the same on the clock of the configured time zone
+    cadence="f8",  # the usual µs between readings; 0 until there are two
+    value="f8",  # finite, within ±1e100
+    tame="f8",  # the value to learn from: a wild one is pulled in, unless it lasts
+    floor="f8",  # the least spread that makes sense, given the sensor's resolution; above 0
+)
+"""One reading as a series scorer sees it. Steps come in order, and a row may repeat in a batch."""
+
+PROPOSAL = record(
+    expected="f8",  # the prediction, made before seeing the value
+    spread="f8",  # the standard deviation of its error
+    surprise="f8",  # how far off the value was, signed, in spreads or a like unit
+)
+"""A scorer's view of one reading. All NaN while it has none."""
+
+AHEAD = record(
+    row="i8",
+    steps="i8",  # readings after the last one seen, from 1
+    time="i8",
+    local="i8",
+    floor="f8",
+)
+"""One point to forecast."""
+
+
+class Scorer(Options, ABC):
+    """A model with its options. It holds no state: that is in columns, which the engine owns."""
+
+    version: ClassVar[int] = 1
+    """Of the columns' meaning. Stored state of another version goes through `migrate`."""
+
+    n_sigma: PositiveFloat | None = None
+    """A surprise past this is anomalous. Without it, the series' own history sets the threshold."""
+
+    @property
+    def threshold(self) -> float | None:
+        """The surprise that scores 1, or None to have it calibrated."""
+        return self.n_sigma
+
+    def migrate(self, version: int, state: State) -> State:
+        """Bring columns stored by an earlier version up to this one."""
+        raise NotImplementedError(f"no migration from version {version}")
+
+
+class SeriesScorer(Scorer):
+    """Sees one series at a time."""
+
+    @abstractmethod
+    def columns(self) -> dict[str, np.dtype[Any]]:
+        """The type of one row of each column, such as `np.dtype(("f8", 60))` for a window."""
+
+    @abstractmethod
+    def score(self, state: State, steps: Records, proposals: Records) -> None:
+        """For each step in order: fill in its proposal, then learn from it."""
+
+    def forecast(self, state: State, ahead: Records) -> tuple[Floats, Floats] | None:
+        """Values and spreads for `ahead`, which has a line of rising points for each series.
+
+        NaN where this scorer has no view; None if it never forecasts. The state is left as it is.
+        """
+        return None
+
+
+class DeviceScorer(Scorer):
+    """Sees all the metrics of a device together."""
+
+    @abstractmethod
+    def columns(self, width: int) -> dict[str, np.dtype[Any]]:
+        """The type of one row of each column, for devices of `width` metrics."""
+
+    @abstractmethod
+    def score(
+        self, state: State, rows: Ints, local: Ints, values: Floats, surprise: Floats, blame: Floats
+    ) -> None:
+        """For each line of `values` in order: score it, then learn from it.
+
+        `rows` gives each line's device and `local` its local time. A value is NaN where the metric is
+        missing. `surprise` arrives as NaN, and `blame` as zeros, to take each metric's share in it.
+        """
+
+
+@kernel
+def propose(proposal: Record, step: Record, expected: float, spread: float) -> None:
+    """surprise = (value − expected) / spread, with the spread never under the sensor's floor."""
+    proposal.expected = expected
+    proposal.spread = max(spread, step.floor)
+    proposal.surprise = (step.value - expected) / proposal.spread
