@@ -20,7 +20,15 @@ _TERM = re.compile(r"(\d+(?:\.\d+)?) *(ms|s|m|h|d|w) *")
 class Options(BaseModel):
     """A section of the configuration. An unknown key is an error."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
 
 
 def parse_duration(text: object) -> object:

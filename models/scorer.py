@@ -56,6 +56,14 @@ class Scorer(Options, ABC):
         """The surprise that scores 1, or None to have it calibrated."""
         return self.n_sigma
 
+    @property
+    def basis(self) -> str:
+        """What gives the columns their meaning besides their types, such as a hash of the weights.
+
+        After a restart with other options, the state is kept if this and the types are unchanged.
+        """
+        return ""
+
     def migrate(self, version: int, state: State) -> State:
         """Bring columns stored by an earlier version up to this one."""
         raise NotImplementedError(f"no migration from version {version}")

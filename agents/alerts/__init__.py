@@ -1,0 +1,1 @@
+"""The alert agent: routes, grouping, limits and channels."""

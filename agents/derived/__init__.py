@@ -1,0 +1,1 @@
+"""Derived metrics and groups of devices."""

@@ -1,0 +1,7 @@
+"""Series that are computed from others."""
+
+from offkilter.models.options import Options
+
+
+class DerivedSettings(Options):
+    pass

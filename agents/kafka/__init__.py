@@ -1,0 +1,1 @@
+"""Connections, topics, and the adapter that hands whole batches to agents."""

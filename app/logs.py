@@ -1,0 +1,7 @@
+"""How the worker logs."""
+
+from offkilter.models.options import Options
+
+
+class LogSettings(Options):
+    pass

@@ -1,0 +1,97 @@
+"""The whole configuration: one YAML file, overridden by `OFFKILTER_*` variables."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from offkilter.agents.alerts.settings import AlertSettings
+from offkilter.agents.derived.settings import DerivedSettings
+from offkilter.agents.engine.settings import EngineSettings
+from offkilter.agents.kafka.settings import ClusterSettings
+from offkilter.app.files.settings import FileSettings
+from offkilter.app.logs import LogSettings
+from offkilter.app.web.settings import WebSettings
+from offkilter.models.errors import OffkilterError
+
+
+class Settings(
+    LogSettings,
+    WebSettings,
+    FileSettings,
+    AlertSettings,
+    DerivedSettings,
+    EngineSettings,
+    ClusterSettings,
+    BaseSettings,
+):
+    """Offkilter's configuration."""
+
+    model_config = SettingsConfigDict(env_prefix="OFFKILTER_", env_nested_delimiter="__")
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
+    """Overrides come from the command line and replace whole keys. Those that are None are left out."""
+    try:
+        settings = Settings(**(_read(config) if config else {}))
+        given = {key: value for key, value in overrides.items() if value is not None}
+        # The validator is called directly because the constructor would let the environment win.
+        Settings.__pydantic_validator__.validate_python({**dict(settings), **given}, self_instance=settings)
+    except ValidationError as error:
+        problems = "; ".join(_explain(problem) for problem in error.errors())
+        raise OffkilterError(f"{config or 'configuration'}: {problems}") from None
+    except SettingsError as error:
+        raise OffkilterError(f"an OFFKILTER_* variable for a list or section must be JSON: {error}") from None
+    return settings
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """YAML libraries keep the last of two equal keys, which would drop a section unnoticed."""
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key.value!r} is given twice", problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def _read(config: Path) -> dict[str, Any]:
+    try:
+        document = yaml.load(config.read_bytes(), _Loader)
+    except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a secret
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise OffkilterError(f"{config}, line {line}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise OffkilterError(f"{config}: not valid YAML: {error}") from None
+    if document is None:
+        return {}
+    if not isinstance(document, dict):
+        raise OffkilterError(f"{config}: expected keys and values, such as `broker: localhost:9092`")
+    if unknown := [repr(key) for key in document if key not in Settings.model_fields]:
+        known = ", ".join(sorted(Settings.model_fields))
+        raise OffkilterError(f"{config}: unknown key {', '.join(unknown)}; the keys are {known}")
+    return document
+
+
+def _explain(problem: Any) -> str:
+    where = ".".join(str(part) for part in problem["loc"])
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key {where!r}"
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{where}: {message}" if where else message

@@ -1,0 +1,7 @@
+"""What the worker serves over HTTP."""
+
+from offkilter.models.options import Options
+
+
+class WebSettings(Options):
+    pass
