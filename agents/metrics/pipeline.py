@@ -1,0 +1,32 @@
+"""The pipeline's own metrics. Agents update them once a batch, and never label them by series."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, metrics
+
+metrics.disable_created_metrics()
+
+REGISTRY = CollectorRegistry()
+ProcessCollector(registry=REGISTRY)
+
+# From a quiet broker's round trip to a backlog of minutes.
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
+
+MESSAGES = Counter("offkilter_messages", "Messages read from a source.", ["topic"], registry=REGISTRY)
+READINGS = Counter(
+    "offkilter_readings", "Readings that reached the engine, by outcome.", ["outcome"], registry=REGISTRY
+)
+REJECTED = Counter(
+    "offkilter_rejected", "Messages and readings that were rejected.", ["reason"], registry=REGISTRY
+)
+PUBLISHED = Counter(
+    "offkilter_published", "Anomaly and forecast records published.", ["record"], registry=REGISTRY
+)
+LATENCY = Histogram(
+    "offkilter_latency_seconds",
+    "From a batch's oldest reading entering its source until the batch is scored.",
+    buckets=_SECONDS,
+    registry=REGISTRY,
+)
+NOTIFICATIONS = Counter(
+    "offkilter_notifications", "Notifications, by outcome.", ["channel", "outcome"], registry=REGISTRY
+)
+PENDING = Gauge("offkilter_notifications_pending", "Notifications waiting to be sent.", registry=REGISTRY)
