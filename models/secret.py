@@ -1,0 +1,28 @@
+"""Passwords and keys in the configuration."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, SecretStr
+
+
+class SecretFile(BaseModel, extra="forbid"):
+    """A file that holds the secret, such as a mounted Kubernetes Secret."""
+
+    file: str
+
+
+def _fetch(given: Any) -> Any:
+    if isinstance(given, dict) and set(given) == {"file"}:
+        try:
+            return Path(str(given["file"])).read_text("utf-8-sig").strip()
+        except (OSError, UnicodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is not text"
+            raise ValueError(f"cannot read {given['file']}: {cause}") from None
+    return given.strip() if isinstance(given, str) else given
+
+
+Secret = Annotated[
+    SecretStr, Field(min_length=1), BeforeValidator(_fetch, json_schema_input_type=str | SecretFile)
+]
+"""The text itself, usually from an `OFFKILTER_*` variable, or `{file: PATH}`."""
