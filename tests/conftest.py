@@ -86,7 +86,7 @@ def name(request):
 
 @pytest.fixture
 def spawn(tmp_path):
-    """`spawn(*command, env=...)` gives a `Process`, which is killed after the test. A failure shows its log."""
+    """`spawn(*command, env=...)` gives a `Process` that is killed after the test. Failures show its log."""
     started = []
 
     def start(*command, **options):
