@@ -11,22 +11,20 @@ from numpy.typing import NDArray
 from offkilter.agents.readings import Series
 from offkilter.models.options import Options
 
-MAX_READINGS_PER_MESSAGE = 1 << 16
 
-
-class Message(Protocol):
-    """One Kafka record."""
+class Messages(Protocol):
+    """Kafka records, in columns. Few formats ask for keys or headers, so those may be unpacked on demand."""
 
     @property
-    def key(self) -> bytes | None: ...
+    def values(self) -> Sequence[bytes]:
+        """Empty for a tombstone."""
+
     @property
-    def value(self) -> bytes | None: ...
-    @property
-    def timestamp(self) -> int:
+    def timestamps(self) -> NDArray[np.int64]:
         """In ms since 1970 UTC."""
 
-    @property
-    def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
+    def key(self, position: int) -> bytes | None: ...
+    def headers(self, position: int) -> Sequence[tuple[str, bytes | None]]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,5 +44,5 @@ class Format(Options, ABC):
     """A format with its options."""
 
     @abstractmethod
-    async def decode(self, messages: Sequence[Message], timezone: str) -> Decoded:
+    async def decode(self, messages: Messages, timezone: str) -> Decoded:
         """Never raises for what is in a message. A time with no offset is in `timezone`."""

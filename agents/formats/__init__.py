@@ -1,0 +1,1 @@
+"""Message formats, one a file. `choice` lists them."""
