@@ -17,9 +17,10 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from offkilter.models.device_scorer import DeviceScorer
 from offkilter.models.errors import OffkilterError
 from offkilter.models.kernel import Floats, Ints, Records
-from offkilter.models.scorer import DeviceScorer, Scorer, SeriesScorer
+from offkilter.models.scorer import Scorer, SeriesScorer
 
 VERSION = 1
 MANIFEST = "manifest.json"
@@ -159,8 +160,7 @@ class DeviceHistory:
 
 class TrainableDevice(Trainable, DeviceScorer):
     @property
-    def metrics(self) -> tuple[str, ...] | None:
-        """The metrics that `score` must be given, in order. None means all that the device has."""
+    def inputs(self) -> Sequence[str] | None:
         return self.trained.metrics if self.trained else None
 
     @abstractmethod

@@ -1,0 +1,1 @@
+"""LSTMs: one kernel that runs them all, and what each model feeds it."""

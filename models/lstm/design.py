@@ -1,0 +1,43 @@
+"""The options that shape an LSTM and its training."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from offkilter.models.options import Options
+
+# Each scorer gives these its own defaults.
+Units = Annotated[int, Field(ge=1, le=1024, description="Cells in each layer.")]
+Layers = Annotated[int, Field(ge=1, le=8, description="LSTM layers, each feeding the next.")]
+Dropout = Annotated[
+    float, Field(ge=0, lt=1, description="The share of each layer's outputs that is dropped in training.")
+]
+Window = Annotated[
+    int,
+    Field(
+        ge=2,
+        le=512,
+        description="Readings that training looks back through. The hidden state carries over between windows.",
+    ),
+]
+Rate = Annotated[
+    float, Field(gt=0, le=1, description="Adam's highest rate. It rises to this, then falls to nothing.")
+]
+
+
+class Design(Options):
+    """Read by `offkilter train` alone: scoring takes the network's sizes from its bundle."""
+
+    units: Units = 100
+    layers: Layers = 3
+    dropout: Dropout = 0.2
+    window: Window = 30
+    updates: Annotated[int, Field(ge=1, le=10_000_000)] = 1000
+    """Steps of Adam, each on a batch of windows."""
+    learning_rate: Rate = 0.005
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """The same seed and data give the same bundle on the same machine."""
+
+    @property
+    def design(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in Design.model_fields}

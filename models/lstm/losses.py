@@ -1,0 +1,39 @@
+"""What each kind of LSTM is trained to make small."""
+
+import torch
+from torch import Tensor
+
+from offkilter.models.lstm.series import ANCHORS, HORIZONS, LEAST_LOG_SPREAD, OUTPUTS
+
+FORECAST_WEIGHT = 0.12
+"""Of each further horizon, beside 1 for the next reading, which detection depends on."""
+OUTLIER = 12.0
+"""Mean errors. Past this, an error's cost grows only as its log, so that one fault cannot steer training."""
+
+
+def _errors(outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The error, log spread and weight of each reading at each horizon."""
+    outputs = outputs.unflatten(1, (len(HORIZONS), OUTPUTS))
+    anchors, changes = targets[:, None, :ANCHORS], targets[:, ANCHORS:]
+    errors = changes.nan_to_num() - (outputs[..., :ANCHORS] * anchors).sum(2)
+    weights = outputs.new_tensor([1.0] + [FORECAST_WEIGHT] * (len(HORIZONS) - 1)) * ~changes.isnan()
+    # A soft bound, since a hard one would pass no gradient to bring a spread back.
+    log_spreads = LEAST_LOG_SPREAD + torch.nn.functional.softplus(outputs[..., ANCHORS] - LEAST_LOG_SPREAD, 4)
+    return errors, log_spreads, weights / weights.sum()
+
+
+def _laplace(errors: Tensor, log_spreads: Tensor) -> Tensor:
+    return OUTLIER * torch.log1p(errors.abs() * torch.exp(-log_spreads) / OUTLIER) + log_spreads
+
+
+def likelihood(outputs: Tensor, targets: Tensor) -> Tensor:
+    """|error| / spread + log spread: least for the median, and for a spread that is the mean error."""
+    errors, log_spreads, weights = _errors(outputs, targets)
+    return (weights * _laplace(errors, log_spreads)).sum()
+
+
+def squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
+    """The mean squared error, for each step ahead. The spreads are fitted to what it leaves."""
+    errors, log_spreads, weights = _errors(outputs, targets)
+    squares = errors.square() / outputs.new_tensor(HORIZONS).square()
+    return (weights * (squares + _laplace(errors.detach(), log_spreads))).sum()

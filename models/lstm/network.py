@@ -1,0 +1,126 @@
+"""A stack of LSTM layers with a dense head, of any width and depth. Torch trains it, and this runs it.
+
+The arithmetic is float32 in a fixed order, with no fused or reordered operations, so a series gets the
+same bits whatever else is in its batch.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offkilter.models.bundle import Bundle
+from offkilter.models.kernel import Ints, kernel
+
+Singles = NDArray[np.float32]
+
+_HALF, _ONE = np.float32(0.5), np.float32(1)
+# tanh x ≈ x·P(x²)/Q(x²), the continued fraction cut after nine terms. Unlike the library's tanh, it
+# vectorises. It is within 7e-6 of tanh when x is held to ± this.
+_SATURATED = np.float32(6.2)
+_P = tuple(np.float32(c / 34459425) for c in (4729725, 135135, 990, 1))
+_Q = tuple(np.float32(c / 34459425) for c in (16216200, 945945, 13860, 45))
+
+
+@dataclass(frozen=True)
+class Network:
+    gates: Singles
+    """For each layer: a line of biases, then a line for each input and each hidden unit.
+
+    The columns are the input, forget, cell and output gates. Those of the three sigmoid gates are
+    halved, since σ(x) = (1 + tanh(x/2)) / 2: one pass of tanh then serves all four.
+    """
+    head: Singles
+    """A line of biases, then a line for each unit of the last layer. A column is an output."""
+    layers: int
+
+    @classmethod
+    def of(cls, bundle: Bundle, inputs: int, outputs: int) -> Self:
+        """From the arrays of a `torch.nn.LSTM` named `lstm` and a `torch.nn.Linear` named `head`."""
+        units = bundle.array("head.weight", outputs, None).shape[1]
+        layers = max(sum(name.startswith("lstm.weight_hh_l") for name in bundle.arrays), 1)
+        lines = []
+        for layer in range(layers):
+            biases = [bundle.array(f"lstm.bias_{side}_l{layer}", 4 * units) for side in ("ih", "hh")]
+            lines += [
+                biases[0] + biases[1],
+                bundle.array(f"lstm.weight_ih_l{layer}", 4 * units, units if layer else inputs).T,
+                bundle.array(f"lstm.weight_hh_l{layer}", 4 * units, units).T,
+            ]
+        gates = np.vstack(lines) * np.repeat([0.5, 0.5, 1, 0.5], units)
+        head = np.vstack([bundle.array("head.bias", outputs), bundle.arrays["head.weight"].T])
+        return cls(np.ascontiguousarray(gates, np.float32), np.ascontiguousarray(head, np.float32), layers)
+
+    @property
+    def memory(self) -> np.dtype[Any]:
+        """The type of one row's state: each layer's hidden and cell values."""
+        return np.dtype(("f4", (self.layers, 2, len(self.head) - 1)))
+
+    def run(self, memory: Singles, rows: Ints, inputs: Singles) -> Singles:
+        """For each line of `inputs` in order: the head's outputs for its row, before the row takes it in."""
+        outputs = np.empty((len(rows), self.head.shape[1]), np.float32)
+        _run(self.gates, self.head, memory, np.ascontiguousarray(rows), inputs, outputs)
+        return outputs
+
+    def outputs(self, memory: Singles, rows: Ints) -> Singles:
+        """The head's outputs for these rows as they stand."""
+        return self.run(memory, rows, np.empty((len(rows), 0), np.float32))
+
+
+@kernel
+def _tanh(x: np.float32) -> np.float32:
+    x = min(max(x, -_SATURATED), _SATURATED)
+    s = x * x
+    above = _ONE + s * (_P[0] + s * (_P[1] + s * (_P[2] + s * _P[3])))
+    below = _ONE + s * (_Q[0] + s * (_Q[1] + s * (_Q[2] + s * _Q[3])))
+    return x * above / below
+
+
+@kernel
+def _affine(weights: Singles, first: int, x: Singles, size: int, y: Singles) -> None:
+    """y = b + x[:size]·W, where line `first` of the weights is b, and W follows it."""
+    for j in range(len(y)):
+        y[j] = weights[first, j]
+    whole = size - size % 4
+    for k in range(0, whole, 4):  # four lines at once save three loads and stores of y
+        a, b, c, d = x[k], x[k + 1], x[k + 2], x[k + 3]
+        if a or b or c or d:  # a one-hot input is nearly all zeros
+            w = first + 1 + k
+            for j in range(len(y)):
+                y[j] += (a * weights[w, j] + b * weights[w + 1, j]) + (
+                    c * weights[w + 2, j] + d * weights[w + 3, j]
+                )
+    for k in range(whole, size):
+        a = x[k]
+        for j in range(len(y)):
+            y[j] += a * weights[first + 1 + k, j]
+
+
+@kernel
+def _run(
+    gates: Singles, head: Singles, memory: Singles, rows: Ints, inputs: Singles, outputs: Singles
+) -> None:
+    """c ← σ(f)·c + σ(i)·tanh(g) and h ← σ(o)·tanh(c), where (i, f, g, o) = b + [x, h]·W."""
+    layers, units, width = memory.shape[1], memory.shape[3], inputs.shape[1]
+    x = np.empty(max(width, units) + units, np.float32)
+    z = np.empty(4 * units, np.float32)
+    i, f, g, o = z[:units], z[units : 2 * units], z[2 * units : 3 * units], z[3 * units :]
+    for n in range(len(rows)):
+        _affine(head, 0, memory[rows[n], layers - 1, 0], units, outputs[n])
+        first, size = 0, width
+        for k in range(width):
+            x[k] = inputs[n, k]
+        for layer in range(layers if width else 0):
+            hidden, cell = memory[rows[n], layer, 0], memory[rows[n], layer, 1]
+            recurrent = x[size:]
+            for k in range(units):
+                recurrent[k] = hidden[k]
+            _affine(gates, first, x, size + units, z)
+            for j in range(len(z)):
+                z[j] = _tanh(z[j])
+            for k in range(units):
+                cell[k] = _HALF * ((_ONE + f[k]) * cell[k] + (_ONE + i[k]) * g[k])
+            for k in range(units):
+                x[k] = hidden[k] = _HALF * (_ONE + o[k]) * _tanh(cell[k])
+            first, size = first + 1 + size + units, units
