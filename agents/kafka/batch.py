@@ -1,0 +1,260 @@
+"""One partition's part of a fetch, unpacked into columns with no Python for each record.
+
+The layout is Kafka's record batch, version 2. aiokafka reads it too, but makes an object for each batch and
+each record, which costs more than scoring the reading does.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+from aiokafka import TopicPartition, codec
+from aiokafka.record.util import decode_varint
+from numpy.typing import NDArray
+
+from offkilter.models.errors import OffkilterError
+from offkilter.models.kernel import Ints, Records, kernel, record
+
+Bytes = NDArray[np.uint8]
+
+_HEADER_BYTES = 61
+_CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32  # bits of a batch's attributes
+_DECOMPRESS: dict[int, Callable[[Any], bytes]] = {
+    1: codec.gzip_decode,
+    2: codec.snappy_decode,
+    3: codec.lz4_decode,
+    4: codec.zstd_decode,
+}
+_MAX_UNPACKED_BYTES = 4 << 20  # of one partition in one fetch; the rest is fetched again
+
+_HEADER = record(
+    offset="i8", next="i8", attributes="i8", time="i8", producer="i8", count="i8", start="i8", end="i8"
+)
+_RECORD = record(offset="i8", time="i8", key="i8", key_size="i8", headers="i8", end="i8")
+
+_read_values = msgspec.msgpack.Decoder(list[bytes]).decode
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Committed records of one partition, in order."""
+
+    partition: TopicPartition
+    values: list[bytes]
+    """Empty for a tombstone."""
+    _records: Records
+    _data: bytes
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def offsets(self) -> Ints:
+        return self._records["offset"]
+
+    @property
+    def timestamps(self) -> Ints:
+        """In ms since 1970 UTC."""
+        return self._records["time"]
+
+    @property
+    def keyless(self) -> NDArray[np.bool_]:
+        return self._records["key_size"] < 0
+
+    def key(self, position: int) -> bytes | None:
+        start, size = int(self._records["key"][position]), int(self._records["key_size"][position])
+        return None if size < 0 else self._data[start : start + size]
+
+    def headers(self, position: int) -> Sequence[tuple[str, bytes | None]]:
+        data = bytearray(self._data[self._records["headers"][position] : self._records["end"][position]])
+        _, at = decode_varint(data, 0)
+        fields: list[bytes | None] = []
+        while at < len(data):
+            size, at = decode_varint(data, at)
+            fields.append(None if size < 0 else bytes(data[at : at + size]))
+            at += max(size, 0)
+        names = [(name or b"").decode(errors="replace") for name in fields[::2]]
+        return list(zip(names, fields[1::2], strict=False))
+
+
+def unpack(
+    partition: TopicPartition, data: bytes, offset: int, aborted: Iterable[tuple[int, int]] = ()
+) -> tuple[Batch, int]:
+    """The records from `offset` on, and the offset to fetch next.
+
+    `aborted` has the producer and first offset of each aborted transaction, as the broker lists them.
+    """
+    headers = np.empty(len(data) // _HEADER_BYTES, _HEADER)
+    found = _index_batches(np.frombuffer(data, np.uint8), _CRC_TABLE, headers)
+    if found < 0:
+        raise _damaged(partition, offset)
+    headers = headers[:found]
+    attributes = int(np.bitwise_or.reduce(headers["attributes"]))
+    if attributes & _TRANSACTIONAL:
+        _drop_aborted(headers, sorted(aborted, key=lambda transaction: -transaction[1]))
+    if attributes & _CODEC:
+        try:
+            data, headers = _decompress(data, headers)
+        except Exception as error:  # each codec's library has errors of its own
+            raise _damaged(partition, offset) from error
+    records = np.empty(min(int(headers["count"].sum()), len(data)), _RECORD)
+    packed = np.empty(len(data) + 5, np.uint8)
+    count, size = _index_records(np.frombuffer(data, np.uint8), headers, offset, records, packed)
+    if count < 0:
+        raise _damaged(partition, offset)
+    following = max(offset, int(headers["next"][-1])) if found else offset
+    return Batch(partition, _read_values(packed[:size].data), records[:count], data), following
+
+
+def _damaged(partition: TopicPartition, offset: int) -> OffkilterError:
+    return OffkilterError(
+        f"{partition.topic} partition {partition.partition} has a batch at or after offset {offset} that is"
+        " damaged, or in a format from before Kafka 0.11"
+    )
+
+
+def _drop_aborted(headers: Records, aborted: list[tuple[int, int]]) -> None:
+    """A producer's batches are void from its aborted transaction's first offset to its next marker."""
+    void = set()
+    for number, (_, following, attributes, _, producer, *_) in enumerate(headers.tolist()):
+        while aborted and aborted[-1][1] < following:
+            void.add(aborted.pop()[0])
+        if attributes & _CONTROL:
+            void.discard(producer)
+        if attributes & _CONTROL or (attributes & _TRANSACTIONAL and producer in void):
+            headers["count"][number] = 0
+
+
+def _decompress(data: bytes, headers: Records) -> tuple[bytes, Records]:
+    bodies, size = [], 0
+    for attributes, start, end in headers[["attributes", "start", "end"]].tolist():
+        body = data[start:end]
+        bodies.append(_DECOMPRESS[attributes & _CODEC](body) if attributes & _CODEC else body)
+        if (size := size + len(bodies[-1])) > _MAX_UNPACKED_BYTES:
+            break
+    headers = headers[: len(bodies)]
+    sizes = np.array([len(body) for body in bodies])
+    headers["end"] = sizes.cumsum()
+    headers["start"] = headers["end"] - sizes
+    return b"".join(bodies), headers
+
+
+def _crc_table() -> NDArray[np.uint32]:
+    """For CRC-32C eight bytes at a time: line k has the remainder of each byte followed by k zeros."""
+    table = np.empty((8, 256), np.uint32)
+    remainder = np.arange(256, dtype=np.uint32)
+    for line in table:
+        for _ in range(8):
+            remainder = (remainder >> 1) ^ ((remainder & 1) * np.uint32(0x82F63B78))
+        line[:] = remainder
+    return table
+
+
+_CRC_TABLE = _crc_table()
+
+
+@kernel
+def _crc(data: Bytes, table: NDArray[np.uint32]) -> int:
+    crc = 0xFFFFFFFF
+    whole = len(data) // 8
+    for word in range(whole):
+        following = 0
+        for byte in range(8):
+            following ^= table[7 - byte, data[np.uint64(8 * word + byte)] ^ (crc >> 8 * byte & 255)]
+        crc = following
+    for at in range(8 * whole, len(data)):
+        crc = table[0, data[at] ^ (crc & 255)] ^ crc >> 8
+    return crc ^ 0xFFFFFFFF
+
+
+@kernel
+def _big_endian(data: Bytes, at: int, size: int) -> int:
+    number = 0
+    for byte in range(at, at + size):
+        number = number << 8 | data[byte]
+    return number
+
+
+@kernel
+def _varint(data: Bytes, at: int) -> tuple[int, int]:
+    """A zigzag number, and where it ends. Past the data it gives a size that fits nowhere."""
+    number = shift = 0
+    while 0 <= at < len(data) and shift < 64:
+        byte = data[np.uint64(at)]
+        number |= (byte & 127) << shift
+        at += 1
+        if byte < 128:
+            return (number >> 1 & 0x7FFFFFFFFFFFFFFF) ^ -(number & 1), at
+        shift += 7
+    return 1 << 40, at
+
+
+@kernel
+def _index_batches(data: Bytes, table: NDArray[np.uint32], headers: Records) -> int:
+    """Returns the number of whole batches, or -1 if one is damaged. A fetch may end in part of one."""
+    at = found = 0
+    while at + 12 <= len(data):
+        end = at + 12 + _big_endian(data, at + 8, np.int64(4))
+        if end > len(data):
+            break
+        if end < at + _HEADER_BYTES or data[at + 16] != 2:
+            return -1
+        if _crc(data[at + 21 : end], table) != _big_endian(data, at + 17, np.int64(4)):
+            return -1
+        header = headers[found]
+        header.offset = _big_endian(data, at, np.int64(8))
+        header.attributes = data[at + 22]
+        header.next = header.offset + _big_endian(data, at + 23, np.int64(4)) + 1
+        header.time = _big_endian(data, at + (35 if header.attributes & _APPEND_TIME else 27), np.int64(8))
+        header.producer = _big_endian(data, at + 43, np.int64(8))
+        header.count = _big_endian(data, at + 57, np.int64(4))
+        header.start, header.end = at + _HEADER_BYTES, end
+        at = end
+        found += 1
+    return found
+
+
+@kernel
+def _index_records(data: Bytes, headers: Records, first: int, records: Records, packed: Bytes) -> tuple[int, int]:
+    """Returns the number of records, or -1, and the size of `packed`: their values as a msgpack array.
+
+    That is the quickest way to a list of bytes. Each value's 5-byte prefix fits, as a record's framing has 7.
+    """
+    count, size = 0, 5
+    for header in headers:
+        at = header.start
+        for _ in range(header.count):
+            length, at = _varint(data, at)
+            end = at + length
+            time, at = _varint(data, at + 1)
+            offset, at = _varint(data, at)
+            key_size, key = _varint(data, at)
+            value_size, value = _varint(data, key + max(key_size, 0))
+            value_size = max(value_size, 0)
+            if key_size > length or not 0 <= value_size < end - value or end > header.end:
+                return -1, 0
+            at = end
+            if header.offset + offset < first:
+                continue
+            entry = records[count]
+            entry.offset = header.offset + offset
+            entry.time = header.time + (0 if header.attributes & _APPEND_TIME else time)
+            entry.key, entry.key_size = key, key_size
+            entry.headers, entry.end = value + value_size, end
+            _prefix(packed, size, np.int64(0xC6), value_size)
+            source, target = data[value : value + value_size], packed[size + 5 :]
+            for byte in range(value_size):
+                target[byte] = source[byte]
+            size += 5 + value_size
+            count += 1
+    _prefix(packed, np.int64(0), np.int64(0xDD), count)
+    return count, size
+
+
+@kernel
+def _prefix(packed: Bytes, at: int, kind: int, length: int) -> None:
+    packed[at] = kind
+    for byte in range(4):
+        packed[at + 1 + byte] = length >> 8 * (3 - byte) & 255

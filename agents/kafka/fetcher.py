@@ -1,0 +1,121 @@
+"""Fetching from the partitions' leaders, at offsets that only we move."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+from aiokafka import AIOKafkaClient, TopicPartition, errors
+from aiokafka.protocol.fetch import FetchRequest
+
+from offkilter.agents.kafka.batch import Batch, unpack
+from offkilter.agents.kafka.security import connection
+from offkilter.agents.kafka.settings import ClusterSettings
+from offkilter.models.errors import OffkilterError
+
+log = logging.getLogger(__name__)
+
+# A broker answers as soon as it has a record. This bounds how stale an idle partition's mark can be.
+_WAIT_MS = 500
+_PARTITION_BYTES = 1 << 20
+_FETCH_BYTES = 12 << 20  # from one broker: what a backlog adds to memory is a small multiple of this
+_READ_COMMITTED = 1
+_RETRY_SECONDS = 0.25
+
+
+def now() -> int:
+    """The wall clock, in µs."""
+    return time.time_ns() // 1000
+
+
+class Fetcher:
+    def __init__(self, settings: ClusterSettings) -> None:
+        self.client = AIOKafkaClient(**connection(settings), request_timeout_ms=15_000)
+        self.positions: dict[TopicPartition, int] = {}
+        """The next offset of each partition. It is dropped if the log no longer holds it."""
+        self.ends: dict[TopicPartition, int] = {}
+        self.caught_up: dict[TopicPartition, int] = {}
+        """When each partition was last seen to have nothing more, in µs."""
+        self._requests: dict[int, asyncio.Task[tuple[Any, dict[TopicPartition, int], int]]] = {}
+        self._turns = 0
+
+    def lag(self) -> dict[TopicPartition, int]:
+        return {at: max(self.ends.get(at, 0) - position, 0) for at, position in self.positions.items()}
+
+    def forget(self, partitions: Collection[TopicPartition]) -> None:
+        for partition in list(partitions):
+            for known in (self.positions, self.ends, self.caught_up):
+                known.pop(partition, None)
+
+    def leader(self, partition: TopicPartition) -> int | None:
+        leader = self.client.cluster.leader_for_partition(partition)
+        return None if leader == -1 else leader
+
+    async def fetch(self, partitions: Collection[TopicPartition], interrupt: asyncio.Future[None]) -> list[Batch]:
+        """What the first brokers to answer have. Requests to the others stay open for the next call."""
+        wanted: dict[int | None, dict[TopicPartition, int]] = defaultdict(dict)
+        for partition in partitions:
+            if partition in self.positions:
+                wanted[self.leader(partition)][partition] = self.positions[partition]
+        if wanted.pop(None, None):
+            self.client.force_metadata_update()
+        for node, offsets in wanted.items():
+            if node is not None and node not in self._requests:
+                self._requests[node] = asyncio.create_task(self._request(node, offsets))
+        waits: list[asyncio.Future[Any]] = [interrupt, *self._requests.values()]
+        await asyncio.wait(waits, timeout=2 * _WAIT_MS / 1000, return_when=asyncio.FIRST_COMPLETED)
+        batches: list[Batch] = []
+        for node in [node for node, request in self._requests.items() if request.done()]:
+            response, offsets, asked = self._requests.pop(node).result()
+            for topic, answers in response.topics if response else ():
+                for number, *answer in answers:
+                    partition = TopicPartition(topic, number)
+                    if partition in partitions and self.positions.get(partition) == offsets[partition]:
+                        batches += self._take(partition, answer, asked)
+        return batches
+
+    async def close(self) -> None:
+        for request in self._requests.values():
+            request.cancel()
+        await self.client.close()
+
+    async def _request(
+        self, node: int, offsets: dict[TopicPartition, int]
+    ) -> tuple[Any, dict[TopicPartition, int], int]:
+        # A broker fills its answer in the order asked, so each partition takes its turn at the front.
+        order = sorted(offsets)
+        self._turns += _FETCH_BYTES // _PARTITION_BYTES
+        front = self._turns % len(order)
+        topics = defaultdict(list)
+        for partition in order[front:] + order[:front]:
+            topics[partition.topic].append((partition.partition, offsets[partition], _PARTITION_BYTES))
+        asked, response = now(), None
+        with suppress(errors.KafkaError):  # the worker reports an outage, once
+            request = FetchRequest(_WAIT_MS, 1, _FETCH_BYTES, _READ_COMMITTED, list(topics.items()))
+            response = await self.client.send(node, request)
+        if not response or any(answer[1] for _, answers in response.topics for answer in answers):
+            self.client.force_metadata_update()
+            await asyncio.sleep(_RETRY_SECONDS)
+        return response, offsets, asked
+
+    def _take(self, partition: TopicPartition, answer: list[Any], asked: int) -> list[Batch]:
+        code, end, _, *middle, data = answer
+        if code:
+            error = errors.for_code(code)
+            if error in (errors.OffsetOutOfRangeError, errors.UnknownTopicOrPartitionError):
+                self.forget([partition])
+            elif not error.retriable and error is not errors.ReplicaNotAvailableError:
+                raise OffkilterError(f"cannot read {partition.topic}: {error()}")
+            return []
+        batches = []
+        if data:
+            aborted = next((field for field in middle if isinstance(field, list)), ())
+            batch, self.positions[partition] = unpack(partition, data, self.positions[partition], aborted)
+            batches = [batch] if batch else []
+        self.ends[partition] = end
+        if self.positions[partition] >= end:
+            self.caught_up[partition] = asked
+        return batches

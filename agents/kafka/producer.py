@@ -1,0 +1,136 @@
+"""Writing to Kafka. A write returns once all of it is acknowledged, or raises: never a log line alone."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Iterable
+from types import TracebackType
+from typing import NamedTuple, Self
+
+from aiokafka import AIOKafkaProducer, errors
+from aiokafka.partitioner import murmur2
+
+from offkilter.agents.kafka.security import connection
+from offkilter.agents.kafka.settings import ClusterSettings
+from offkilter.models.errors import OffkilterError
+
+log = logging.getLogger(__name__)
+
+MAX_RECORD_BYTES = 900_000  # under the 1 MB that brokers take by default, with room for a key
+RETRY_SECONDS = 0.5
+
+# After these, a new producer id and sequence put things right.
+_LOST_PLACE = (errors.KafkaTimeoutError, errors.OutOfOrderSequenceNumber, errors.UnknownProducerId)
+
+
+class Record(NamedTuple):
+    topic: str
+    key: bytes | None
+    value: bytes | None
+    partition: int | None = None
+    """Without one it follows from the key, as it would for a Java producer."""
+
+
+def partition_for(key: bytes, partitions: int) -> int:
+    return (murmur2(key) & 0x7FFFFFFF) % partitions
+
+
+class Producer:
+    """Idempotent, in order within each partition, and patient: an outage is waited out."""
+
+    def __init__(self, settings: ClusterSettings) -> None:
+        self._settings = settings
+        self._client: AIOKafkaProducer | None = None
+        self._turn = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self.close()
+
+    async def write(self, records: Iterable[Record]) -> dict[tuple[str, int], int]:
+        """Returns the offset of the first record in each partition."""
+        unplaced = list(records)
+        queues: dict[tuple[str, int], deque[Record]] = {}
+        offsets: dict[tuple[str, int], int] = {}
+        if not unplaced:
+            return offsets
+        async with self._turn:
+            while unplaced or queues:
+                try:
+                    client = await self._connect()
+                    if unplaced:
+                        queues, unplaced = await _place(client, unplaced), []
+                    await _send_next_batches(client, queues, offsets)
+                except errors.KafkaError as error:
+                    await self.close()
+                    topics = ", ".join(sorted({topic for topic, *_ in unplaced or queues}))
+                    if not (error.retriable or isinstance(error, _LOST_PLACE)):
+                        raise OffkilterError(f"cannot write to {topics}: {error}") from error
+                    log.warning("Cannot write to %s yet, and will try again: %s", topics, error)
+                    await asyncio.sleep(RETRY_SECONDS)
+        return offsets
+
+    async def close(self) -> None:
+        """What is still unacknowledged is abandoned."""
+        if client := self._client:
+            self._client = None
+            stopping = asyncio.ensure_future(client.stop())
+            await asyncio.wait([stopping], timeout=1)
+            stopping.add_done_callback(lambda done: done.cancelled() or done.exception())
+
+    async def _connect(self) -> AIOKafkaProducer:
+        if self._client is None:
+            self._client = AIOKafkaProducer(
+                **connection(self._settings),
+                enable_idempotence=True,
+                max_batch_size=MAX_RECORD_BYTES,
+                request_timeout_ms=15_000,
+            )
+            await self._client.start()
+        return self._client
+
+
+async def _place(client: AIOKafkaProducer, records: list[Record]) -> dict[tuple[str, int], deque[Record]]:
+    counts = {topic: len(await client.partitions_for(topic)) for topic in {record[0] for record in records}}
+    queues: dict[tuple[str, int], deque[Record]] = {}
+    for record in records:
+        topic, key, _, partition = record
+        if partition is None:
+            partition = partition_for(key, counts[topic]) if key and counts[topic] > 1 else 0
+        elif partition >= counts[topic]:
+            raise OffkilterError(f"{topic} now has {counts[topic]} partitions, fewer than at the start")
+        if (queue := queues.get((topic, partition))) is None:
+            queue = queues[topic, partition] = deque()
+        queue.append(record)
+    return queues
+
+
+async def _send_next_batches(
+    client: AIOKafkaProducer,
+    queues: dict[tuple[str, int], deque[Record]],
+    offsets: dict[tuple[str, int], int],
+) -> None:
+    """One batch for each partition. Records leave their queue only when they are acknowledged."""
+    counts, receipts = [], []
+    for (topic, partition), queue in queues.items():
+        batch = client.create_batch()
+        for _, key, value, _ in queue:
+            if batch.append(key=key, value=value, timestamp=None) is None:
+                break
+        counts.append(batch.record_count())
+        receipts.append(await client.send_batch(batch, topic, partition=partition))
+    results = await asyncio.gather(*receipts, return_exceptions=True)
+    for place, count, result in zip(list(queues), counts, results, strict=True):
+        if not isinstance(result, BaseException):
+            offsets.setdefault(place, result.offset)
+            for _ in range(count):
+                queues[place].popleft()
+            if not queues[place]:
+                del queues[place]
+    for result in results:
+        if isinstance(result, BaseException):
+            raise result

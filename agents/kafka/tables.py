@@ -1,0 +1,89 @@
+"""Faust tables whose writes are acknowledged. Faust recovers them; our producer writes their changelogs."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import faust
+from faust.stores.base import Store
+from faust.types import TP, EventT
+
+from offkilter.agents.kafka.producer import Producer, Record
+
+
+class Recovered(Store[Any, Any]):
+    """A store that Faust fills from a changelog, and that is never written through its table."""
+
+    def restore(self, partition: int, offset: int, key: bytes, value: bytes | None) -> None:
+        raise NotImplementedError
+
+    def apply_changelog_batch(
+        self, batch: Iterable[EventT], to_key: Callable[[Any], Any], to_value: Callable[[Any], Any]
+    ) -> None:
+        for event in batch:
+            message = event.message
+            self.restore(message.partition, message.offset, message.key or b"", message.value)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise TypeError("this table is written through its changelog")
+
+    def __delitem__(self, key: Any) -> None:
+        raise TypeError("this table is written through its changelog")
+
+    def reset_state(self) -> None:
+        """Nothing is kept on disk."""
+
+    async def backup_partition(self, *arguments: Any, **options: Any) -> None:
+        """Nothing is kept on disk."""
+
+    def restore_backup(self, *arguments: Any, **options: Any) -> None:
+        """Nothing is kept on disk."""
+
+
+class Ledger(Recovered):
+    """A small table of bytes in one partition, read afresh at every rebalance."""
+
+    def __post_init__(self) -> None:
+        self._entries: dict[bytes, bytes] = {}
+
+    async def write(
+        self, producer: Producer, changes: Mapping[bytes, bytes | None], also: Iterable[Record] = ()
+    ) -> None:
+        """Set keys, or delete them with None, and write other records beside them."""
+        topic = self.table.changelog_topic.get_topic_name()
+        await producer.write([*also, *(Record(topic, key, value, 0) for key, value in changes.items())])
+        for key, value in changes.items():
+            self.restore(0, 0, key, value)
+
+    def restore(self, partition: int, offset: int, key: bytes, value: bytes | None) -> None:
+        if value is None:
+            self._entries.pop(key, None)
+        else:
+            self._entries[key] = value
+
+    async def on_rebalance(
+        self, assigned: set[TP], revoked: set[TP], newly_assigned: set[TP], generation_id: int = 0
+    ) -> None:
+        self._entries.clear()
+
+    def persisted_offset(self, tp: TP) -> int:
+        return -1
+
+    def __getitem__(self, key: bytes) -> bytes:
+        return self._entries[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._entries
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+class Table(faust.Table):  # type: ignore[type-arg]
+    """A Faust table on a store of our own class."""
+
+    def _new_store(self) -> Recovered:
+        assert self.options is not None
+        return self.options["store"]("memory://", self.app, self, loop=self.loop)
