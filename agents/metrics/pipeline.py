@@ -11,6 +11,13 @@ ProcessCollector(registry=REGISTRY)
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
 
 MESSAGES = Counter("offkilter_messages", "Messages read from a source.", ["topic"], registry=REGISTRY)
+LOST = Counter(
+    "offkilter_lost_messages",
+    "Messages that Kafka deleted before they were read.",
+    ["topic"],
+    registry=REGISTRY,
+)
+DECODED = Counter("offkilter_decoded_readings", "Readings decoded from the sources.", registry=REGISTRY)
 READINGS = Counter(
     "offkilter_readings", "Readings that reached the engine, by outcome.", ["outcome"], registry=REGISTRY
 )
@@ -26,6 +33,8 @@ LATENCY = Histogram(
     buckets=_SECONDS,
     registry=REGISTRY,
 )
+CHECKPOINTS = Counter("offkilter_checkpoints", "Checkpoints completed.", registry=REGISTRY)
+CHECKPOINT_BYTES = Counter("offkilter_checkpoint_bytes", "Bytes of checkpoints written.", registry=REGISTRY)
 NOTIFICATIONS = Counter(
     "offkilter_notifications", "Notifications, by outcome.", ["channel", "outcome"], registry=REGISTRY
 )

@@ -1,0 +1,11 @@
+apiVersion: 1
+datasources:
+  - name: Prometheus
+    uid: prometheus
+    type: prometheus
+    access: proxy
+    url: http://prometheus:9090
+    isDefault: true
+    jsonData:
+      timeInterval: 10s # the scrape interval, from which Grafana works out $__rate_interval
+      manageAlerts: true # shows Prometheus' rules in Grafana's alert list
