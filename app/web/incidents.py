@@ -1,0 +1,38 @@
+"""An incident as people see it: one line, however many records it took."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+import msgspec
+
+from offkilter.agents.records import Anomaly
+
+
+class Incident(Anomaly, kw_only=True):
+    """The incident's worst record, with the status and reason of its latest."""
+
+    ended: datetime | None = None
+    silenced_until: datetime | None = None
+    verdict: str | None = None
+    """`acknowledge` or `false_alarm`, once somebody has given one."""
+
+
+def gravity(record: Anomaly) -> tuple[bool, float]:
+    return record.severity == "critical", record.score or 0.0
+
+
+def summarise(records: Iterable[Anomaly]) -> list[Incident]:
+    """Worst first. Records may repeat, and come in any order."""
+    histories: dict[str, list[Anomaly]] = {}
+    for record in records:
+        histories.setdefault(record.incident, []).append(record)
+    return sorted(map(_summarise, histories.values()), key=gravity, reverse=True)
+
+
+def _summarise(history: list[Anomaly]) -> Incident:
+    latest = max(history, key=lambda record: record.seq)
+    # A closing record holds the reading that ended the incident, not one that caused it.
+    worst = max(history, key=lambda record: (record.status != "closed", gravity(record), record.seq))
+    closed = latest.status == "closed"
+    outcome = {"status": "closed" if closed else "open", "reason": latest.reason}
+    return Incident(**msgspec.structs.asdict(worst) | outcome, ended=latest.time if closed else None)
