@@ -41,7 +41,7 @@ class FileOptions(Options):
     separator: str | None = None
     """The character between cells, or `tab`."""
     encoding: str = "utf-8-sig"
-    """Of text files, such as `cp1252` or `utf-16`. The default is UTF-8, with or without a byte-order mark."""
+    """Of text files, such as `cp1252`. The default is UTF-8, with or without a byte-order mark."""
 
     @field_validator("separator")
     @classmethod

@@ -1,0 +1,139 @@
+"""From the tables of one file to its readings."""
+
+import re
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from offkilter.agents.formats.times import NO_TIME
+from offkilter.agents.readings import Labels
+from offkilter.app.files.clock import Clock, LocalTimes, time_cells
+from offkilter.app.files.dates import is_clock
+from offkilter.app.files.layout import Layout, find_layout
+from offkilter.app.files.numbers import Cell, Numbers, is_number
+from offkilter.app.files.ordering import READING
+from offkilter.app.files.remarks import Remarks
+from offkilter.app.files.series import Census
+from offkilter.app.files.settings import FileOptions
+from offkilter.app.files.table import Mask, Table, clean_name, codes_of, quote
+from offkilter.models.kernel import Ints, Records
+
+_BETWEEN = "\x1f"
+_SUMMARY = re.compile(
+    r"(grand |sub)?(totals?|sum|average|avg|mean|median|min|max|minimum|maximum|count)\b", re.I
+)
+
+
+class Conversion:
+    """One pass over a file. The clock and the numbers keep what they learn, for a second pass."""
+
+    def __init__(
+        self, device: str, options: FileOptions, clock: Clock, numbers: Numbers, remarks: Remarks
+    ) -> None:
+        self.census = Census()
+        self.labelled = False
+        self._file_device, self._options = device, options
+        self._clock, self._numbers, self._remarks = clock, numbers, remarks
+        self._layouts: dict[tuple[str, ...], Layout] = {}
+        self._local_times = LocalTimes()
+        self._tags: dict[tuple[str, str], str] = {}
+
+    def readings(self, table: Table) -> Records:
+        """Row by row, and within a row from left to right."""
+        header = tuple(table.cells.columns)
+        if header not in self._layouts:
+            self._layouts[header] = find_layout(table, self._options, self._remarks)
+        layout = self._layouts[header]
+        table, time, local = self._timed(table, layout)
+        if not len(table) or not layout.values:
+            return np.zeros(0, READING)
+        keys = [
+            pl.col(name).cast(pl.String).fill_null("")
+            for name in (*layout.device, *layout.metric, *layout.tags)
+        ]
+        sources, source = [""], np.zeros(len(table), np.int64)
+        if keys:
+            sources, source = codes_of(
+                table.cells.select(pl.concat_str(keys, separator=_BETWEEN)).to_series()
+            )
+        if local.any():
+            zone = self._clock.zone_of(layout.time)
+            time[local] = self._local_times.to_utc(time[local], zone, sources, source[local])
+        first_rows = np.unique(source, return_index=True)[1].tolist()
+        named = [self._names(table, row, layout, key) for row, key in zip(first_rows, sources, strict=True)]
+
+        grid = np.zeros((len(table), len(layout.values)), READING)
+        present = np.zeros(grid.shape, bool)
+        grid["time"], grid["label"] = time[:, None], self._labels(table, layout)[:, None]
+        for at, name in enumerate(layout.values):
+            column = self._numbers.read(table, name)
+            present[:, at] = (column.kind != Cell.EMPTY) | (name == layout.lone_value)
+            rows = np.flatnonzero(present[:, at])
+            numbers = np.zeros(len(sources), np.int32)
+            for used in np.flatnonzero(np.bincount(source[rows])).tolist():
+                device, metric, labels = named[used]
+                metric = name if metric is None else metric if len(layout.values) == 1 else f"{metric}.{name}"
+                metric = "value" if metric.lower() == "value" else metric
+                numbers[used] = self.census.number(
+                    (device, metric, labels), partial(table.place, first_rows[used])
+                )
+            grid["index"][:, at], grid["value"][:, at] = numbers[source], column.value
+            self.census.count(table, name, column, rows, numbers[source[rows]])
+        return grid.ravel() if present.all() else grid[present]
+
+    def _timed(self, table: Table, layout: Layout) -> tuple[Table, Ints, Mask]:
+        """Leave out the rows that are no readings, such as units and totals. Any other must have a time."""
+        cells = time_cells(table, layout.time)
+        time, local = self._clock.read(table, cells)
+        untimed = time == NO_TIME
+        for row in np.flatnonzero(untimed).tolist():
+            filled = {
+                name: str(cell) for name, cell in table.cells.row(row, named=True).items() if cell is not None
+            }
+            written = " ".join(filled.get(name, "") for name in layout.time).strip()
+            first = next(iter(filled.values()), "")
+            summary = not re.match(r"\d", written) and any(map(_SUMMARY.match, filled.values()))
+            valued = any(is_number(filled.get(name, "")) for name in layout.values)
+            if not (summary or first.startswith("#")) and (
+                valued or (written[:1].isdecimal() and len(filled) > 1)
+            ):
+                raise table.error(row, self._why_no_time(written))
+            self._remarks.note("left out what is no reading", f"{table.place(row)} ({quote(first)})")
+        return (
+            (table.only(~untimed), time[~untimed], local[~untimed]) if untimed.any() else (table, time, local)
+        )
+
+    def _why_no_time(self, written: str) -> str:
+        if not written:
+            return "it has a value but no time"
+        if self._options.time_format:
+            return f"{quote(written)} is not a time in the format {self._options.time_format!r}"
+        if is_clock(written):
+            return f"{quote(written)} is a time of day with no date; give --time-column for each of the two"
+        return f"{quote(written)} is not a time that fits the other rows; correct it, or give --time-format"
+
+    def _names(self, table: Table, row: int, layout: Layout, key: str) -> tuple[str, str | None, Labels]:
+        cells = iter(map(clean_name, key.split(_BETWEEN)))
+        device = [next(cells) for _ in layout.device]
+        metric = [next(cells) for _ in layout.metric]
+        tags = {name: next(cells) for name in layout.tags}
+        name = "/".join(device) if any(device) else "" if device else self._file_device
+        for column in layout.inferred_tags:
+            if self._tags.setdefault((name, column), tags[column]) != tags[column]:
+                fixes = "give it as --device-column, --tag-column or --ignore-column"
+                raise table.error(row, f"{quote(column)} changes to {quote(tags[column])}; {fixes}")
+        labels = sorted((column.removeprefix("labels."), value) for column, value in tags.items() if value)
+        return name, ".".join(metric) if metric else None, tuple(labels)
+
+    def _labels(self, table: Table, layout: Layout) -> Mask:
+        if layout.label is None:
+            return np.zeros(len(table), bool)
+        self.labelled = True
+        column = self._numbers.read(table, layout.label)
+        if (unread := column.kind >= Cell.WORD).any():
+            row = int(unread.argmax())
+            raise table.error(
+                row, f"the label {quote(table.cells[layout.label][row])} is not 0, 1, true or false"
+            )
+        return np.nan_to_num(column.value) != 0

@@ -1,0 +1,64 @@
+"""Puts a file's readings in order of time, however large it is and however it was sorted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
+
+from offkilter.agents.readings import LATEST_TIME
+from offkilter.models.kernel import Ints, Records, record
+
+READING = record(time="i8", value="f8", index="i4", label="?")
+
+BATCH = 1 << 16  # readings
+_STRIDE = 1 << 10  # one time in this many is kept in memory, to plan the batches by
+
+
+@dataclass
+class _Run:
+    """Sorted readings on disk."""
+
+    start: int
+    length: int
+    marks: Ints
+    taken: int = 0
+
+
+class Sorter:
+    """An external merge sort, which keeps equal times in the order that they were added."""
+
+    def __init__(self, store: IO[bytes]) -> None:
+        self.count = 0
+        self._store = store
+        self._runs: list[_Run] = []
+
+    def add(self, readings: Records) -> None:
+        readings = _by_time(readings)
+        self._store.seek(self.count * READING.itemsize)
+        self._store.write(readings.view(np.uint8).data)
+        self._runs.append(_Run(self.count, len(readings), readings["time"][::_STRIDE].copy()))
+        self.count += len(readings)
+
+    def batches(self) -> Iterator[Records]:
+        marks = np.sort(np.concatenate([run.marks for run in self._runs]))
+        for end in [*np.unique(marks[:: BATCH // _STRIDE][1:]), 2 * LATEST_TIME]:
+            taken = b"".join(self._take(run, end) for run in self._runs)
+            readings = _by_time(np.frombuffer(taken, READING))
+            yield from (readings[start : start + BATCH] for start in range(0, len(readings), BATCH))
+
+    def _take(self, run: _Run, end: int) -> bytes:
+        """The run's next readings before `end`."""
+        most = min(int(np.searchsorted(run.marks, end)) * _STRIDE, run.length) - run.taken
+        if most <= 0:
+            return b""
+        self._store.seek((run.start + run.taken) * READING.itemsize)
+        data = self._store.read(most * READING.itemsize)
+        count = int(np.searchsorted(np.frombuffer(data, READING)["time"], end))
+        run.taken += count
+        return data[: count * READING.itemsize]
+
+
+def _by_time(readings: Records) -> Records:
+    time = readings["time"]
+    return readings if np.all(time[1:] >= time[:-1]) else readings.take(np.argsort(time, kind="stable"))
