@@ -1,0 +1,1 @@
+"""Forecasts that combine several models, with intervals calibrated on their errors."""
