@@ -18,6 +18,7 @@ CACHE = Path(__file__).resolve().parents[1] / ".cache"
 CONDA_FORGE = {
     "java": "openjdk=17",
     "javac": "openjdk=17",
+    "bwrap": "bubblewrap",
     "mvn": "maven",
     "etcd": "etcd",
     "kube-apiserver": "kubernetes-server=1.34",
@@ -27,6 +28,8 @@ CONDA_FORGE = {
     "docker-compose": "docker-compose",
     "actionlint": "actionlint",
 }
+# One on the PATH may be of any version, and these must match each other.
+MATCHED = ("kube-apiserver", "kube-controller-manager", "kubectl")
 # Static binaries, which run from wherever they are unpacked.
 DEBIAN_UNPACKED = {"prometheus": "prometheus", "promtool": "prometheus"}
 # These need their files under /usr. Each is also the name of its package.
@@ -35,7 +38,7 @@ DEBIAN_INSTALLED = ("prometheus-alertmanager", "chromium")
 
 def program(name: str) -> Path:
     """The program on the PATH, or else a copy that is installed on first use."""
-    if found := shutil.which(name):
+    if (found := shutil.which(name)) and not (name in MATCHED and shutil.which("micromamba")):
         return Path(found)
     if name in CONDA_FORGE:
         return _from_conda_forge(CONDA_FORGE[name]) / "bin" / name

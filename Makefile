@@ -1,0 +1,63 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv --quiet
+# The versions that the image ships are the ones that are tested.
+INSTALL := $(UV) pip install --python $(BIN)/python --constraints deploy/constraints.txt
+SOURCES := $(shell find app agents models -name '*.py')
+PROGRAMS := prometheus promtool prometheus-alertmanager chromium \
+	etcd kube-apiserver kubectl helm docker-compose actionlint bwrap
+
+.DELETE_ON_ERROR:
+.PHONY: help demo test lint programs chaos benchmark kafka pins
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+demo: .venv/.compiled ## Watch a simulated fleet, on an embedded broker
+	@exec $(BIN)/offkilter demo $(ARGS)
+
+test: lint .venv/.compiled programs ## Run the linters and the tests, installing all they need
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not chaos' $(ARGS)
+
+lint: .venv/.test ## Run ruff, mypy and import-linter
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	@mkdir -p .cache/mypy-tree/offkilter
+	@for layer in app agents models; do ln -sfn ../../../$$layer .cache/mypy-tree/offkilter/$$layer; done
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+chaos: .venv/.test .venv/.compiled ## Run the long tests that kill workers and brokers
+	$(BIN)/pytest -m chaos $(ARGS)
+
+benchmark: .venv/.compiled ## Measure Offkilter and its peers; ARGS=--help lists the rows
+	$(BIN)/python -m benchmarks $(ARGS)
+
+kafka: ## Run Apache Kafka on localhost:9092 until Ctrl-C
+	@exec $(PYTHON) -m deploy.kafka $(ARGS)
+
+pins: $(BIN)/uv ## Pin the image's dependencies anew; ARGS=--upgrade takes the newest
+	$(UV) pip compile pyproject.toml --extra train --universal --python-version 3.11 --no-annotate \
+		--custom-compile-command 'make pins' --output-file deploy/constraints.txt $(ARGS)
+
+programs:
+	@$(PYTHON) -m deploy.programs $(PROGRAMS) >/dev/null
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+.venv/.product: pyproject.toml deploy/constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.test: .venv/.product
+	$(INSTALL) --editable '.[test]'
+	@touch $@
+
+# Numba notices a change to a kernel's own file, but not to a kernel that it calls.
+.venv/.compiled: .venv/.product $(SOURCES)
+	@find app agents models -name '*.nb[ic]' -delete
+	$(BIN)/offkilter precompile
+	@touch $@
