@@ -70,6 +70,9 @@ class Bundle:
             raise self.refusal(f"its array {name!r} has the shape {found}, not {shape}")
         return self.arrays[name]
 
+    def extended(self, arrays: Mapping[str, NDArray[Any]], details: dict[str, Any] | None = None) -> "Bundle":
+        return Bundle(self.kind, {**self.arrays, **arrays}, self.details | (details or {}), self.metrics)
+
     def refusal(self, reason: str) -> OffkilterError:
         return _refusal(self.origin, reason)
 
@@ -160,7 +163,7 @@ class DeviceHistory:
 
 class TrainableDevice(Trainable, DeviceScorer):
     @property
-    def inputs(self) -> Sequence[str] | None:
+    def metrics(self) -> Sequence[str] | None:
         return self.trained.metrics if self.trained else None
 
     @abstractmethod

@@ -6,6 +6,9 @@ from pydantic import Field
 
 from offkilter.models.options import Options
 
+LEAST_READINGS = 200
+"""To train on. Fewer leave nothing to hold out."""
+
 # Each scorer gives these its own defaults.
 Units = Annotated[int, Field(ge=1, le=1024, description="Cells in each layer.")]
 Layers = Annotated[int, Field(ge=1, le=8, description="LSTM layers, each feeding the next.")]
@@ -17,7 +20,7 @@ Window = Annotated[
     Field(
         ge=2,
         le=512,
-        description="Readings that training looks back through. The hidden state carries over between windows.",
+        description="Readings that training looks back through at a time.",
     ),
 ]
 Rate = Annotated[

@@ -13,14 +13,12 @@ from torch import Tensor, nn
 
 from offkilter.models.bundle import Progress
 from offkilter.models.errors import OffkilterError
-from offkilter.models.lstm.design import Design
+from offkilter.models.lstm.design import LEAST_READINGS, Design
 from offkilter.models.lstm.network import Singles
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 """From the head's outputs and the targets, a line of each for a reading, to their mean loss."""
 
-LEAST_READINGS = 200
-"""Fewer leave nothing to hold out."""
 BATCH = 32
 """Stretches that are trained on side by side."""
 STRETCH = 512
@@ -54,12 +52,12 @@ def fit(
 ) -> tuple[dict[str, Singles], dict[str, Any]]:
     """Learn each reading's target from the inputs before it. Returns a bundle's arrays and details.
 
-    A lesson is one series' inputs and targets, a line a reading. A line of targets that begins with NaN
-    is not learnt.
+    A lesson is one series' inputs and targets, a line a reading. A line of targets that is all NaN is
+    not learnt.
     """
     device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     inputs, targets = (torch.from_numpy(np.concatenate(part)) for part in zip(*lessons, strict=True))
-    usable = ~targets[:, 0].isnan()
+    usable = ~targets.isnan().all(1)
     stretches = _stretches([len(lesson[0]) for lesson in lessons], usable)
     if (readings := int(usable.sum())) < LEAST_READINGS or len(stretches) < 2:
         raise OffkilterError(f"training needs {LEAST_READINGS} readings that vary, and there are {readings}")

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from offkilter.models.lstm.series import ANCHORS, HORIZONS, LEAST_LOG_SPREAD, OUTPUTS
 
@@ -17,12 +18,12 @@ def _errors(outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     anchors, changes = targets[:, None, :ANCHORS], targets[:, ANCHORS:]
     errors = changes.nan_to_num() - (outputs[..., :ANCHORS] * anchors).sum(2)
     weights = outputs.new_tensor([1.0] + [FORECAST_WEIGHT] * (len(HORIZONS) - 1)) * ~changes.isnan()
-    # A soft bound, since a hard one would pass no gradient to bring a spread back.
-    log_spreads = LEAST_LOG_SPREAD + torch.nn.functional.softplus(outputs[..., ANCHORS] - LEAST_LOG_SPREAD, 4)
-    return errors, log_spreads, weights / weights.sum()
+    return errors, outputs[..., ANCHORS], weights / weights.sum()
 
 
 def _laplace(errors: Tensor, log_spreads: Tensor) -> Tensor:
+    # A soft bound, since a hard one would pass no gradient to bring a spread back.
+    log_spreads = LEAST_LOG_SPREAD + functional.softplus(log_spreads - LEAST_LOG_SPREAD, 4)
     return OUTLIER * torch.log1p(errors.abs() * torch.exp(-log_spreads) / OUTLIER) + log_spreads
 
 
@@ -37,3 +38,12 @@ def squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
     errors, log_spreads, weights = _errors(outputs, targets)
     squares = errors.square() / outputs.new_tensor(HORIZONS).square()
     return (weights * (squares + _laplace(errors.detach(), log_spreads))).sum()
+
+
+def next_key(outputs: Tensor, targets: Tensor) -> Tensor:
+    return functional.cross_entropy(outputs, targets[:, 0].long())
+
+
+def next_row(outputs: Tensor, targets: Tensor) -> Tensor:
+    changes, log_spreads = outputs.chunk(2, dim=1)
+    return _laplace(targets.nan_to_num() - changes, log_spreads)[~targets.isnan()].mean()

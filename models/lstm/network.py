@@ -57,10 +57,10 @@ class Network:
         """The type of one row's state: each layer's hidden and cell values."""
         return np.dtype(("f4", (self.layers, 2, len(self.head) - 1)))
 
-    def run(self, memory: Singles, rows: Ints, inputs: Singles) -> Singles:
-        """For each line of `inputs` in order: the head's outputs for its row, before the row takes it in."""
+    def run(self, memory: Singles, rows: Ints, inputs: Singles, after: bool = False) -> Singles:
+        """Each row in order takes in its line of `inputs`. Gives the head's outputs before that, or after."""
         outputs = np.empty((len(rows), self.head.shape[1]), np.float32)
-        _run(self.gates, self.head, memory, np.ascontiguousarray(rows), inputs, outputs)
+        _run(self.gates, self.head, memory, np.ascontiguousarray(rows), inputs, outputs, after)
         return outputs
 
     def outputs(self, memory: Singles, rows: Ints) -> Singles:
@@ -99,7 +99,7 @@ def _affine(weights: Singles, first: int, x: Singles, size: int, y: Singles) -> 
 
 @kernel
 def _run(
-    gates: Singles, head: Singles, memory: Singles, rows: Ints, inputs: Singles, outputs: Singles
+    gates: Singles, head: Singles, memory: Singles, rows: Ints, inputs: Singles, outputs: Singles, after: bool
 ) -> None:
     """c ← σ(f)·c + σ(i)·tanh(g) and h ← σ(o)·tanh(c), where (i, f, g, o) = b + [x, h]·W."""
     layers, units, width = memory.shape[1], memory.shape[3], inputs.shape[1]
@@ -107,7 +107,8 @@ def _run(
     z = np.empty(4 * units, np.float32)
     i, f, g, o = z[:units], z[units : 2 * units], z[2 * units : 3 * units], z[3 * units :]
     for n in range(len(rows)):
-        _affine(head, 0, memory[rows[n], layers - 1, 0], units, outputs[n])
+        if not after:
+            _affine(head, 0, memory[rows[n], layers - 1, 0], units, outputs[n])
         first, size = 0, width
         for k in range(width):
             x[k] = inputs[n, k]
@@ -124,3 +125,5 @@ def _run(
             for k in range(units):
                 x[k] = hidden[k] = _HALF * (_ONE + o[k]) * _tanh(cell[k])
             first, size = first + 1 + size + units, units
+        if after:
+            _affine(head, 0, x, units, outputs[n])

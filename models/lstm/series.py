@@ -33,12 +33,14 @@ WARM_UP = 4
 """Readings before the first proposal: a spread from fewer than three steps means little."""
 LEAST_LOG_SPREAD = -3.0
 """In usual steps. With a reward for being surer than this, flat stretches would be all that counts."""
+MOST_LOG_SPREAD = 12.0
+"""Keeps the spread finite, whatever the weights."""
+TO_DEVIATION = 1.43
+"""The standard deviation of Gaussian errors, over the spread that training fits to them."""
 
 _KNEE = 3.0  # usual steps; inputs are nearly linear below this and never pass 1
 _LEAST_STEP = 1e-3  # of the floor; keeps a constant series from dividing by zero
 _NEGLIGIBLE = 1e-9  # usual steps; a gap is dropped before it decays to the slow subnormal numbers
-_MOST_LOG = 12.0  # bounds the spread, whatever the weights
-_TO_DEVIATION = 1.43  # the standard deviation of Gaussian errors, over the spread that training fits to them
 
 TRACK = record(seen="i8", last="f8", step="f8", gaps=("f8", GAPS))
 """What a series keeps besides the network's memory."""
@@ -83,8 +85,8 @@ def _predict(track: Record, outputs: Singles, n: int, horizon: int) -> tuple[flo
     change = outputs[n, first + GAPS] * track.step
     for k in range(GAPS):
         change += outputs[n, first + k] * track.gaps[k]
-    log_spread = min(max(outputs[n, first + ANCHORS], LEAST_LOG_SPREAD), _MOST_LOG)
-    return track.last + change, _TO_DEVIATION * track.step * math.exp(log_spread)
+    log_spread = min(max(outputs[n, first + ANCHORS], LEAST_LOG_SPREAD), MOST_LOG_SPREAD)
+    return track.last + change, TO_DEVIATION * track.step * math.exp(log_spread)
 
 
 @kernel
