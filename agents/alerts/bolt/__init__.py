@@ -1,0 +1,1 @@
+"""The Bolt cloud: its API, its call budget, and polling pins for readings."""

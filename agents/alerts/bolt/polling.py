@@ -1,0 +1,44 @@
+"""Reading Bolt pins at a steady pace, within the call budget."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+
+from prometheus_client import Counter
+
+from offkilter.agents.alerts.bolt.cloud import BoltCloud
+from offkilter.agents.alerts.bolt.settings import Poll
+from offkilter.agents.alerts.notification import DeliveryError
+from offkilter.agents.metrics.pipeline import REGISTRY
+from offkilter.agents.records import to_json
+
+log = logging.getLogger(__name__)
+
+POLLS = Counter("offkilter_bolt_polls", "Reads of Bolt pins, by outcome.", ["outcome"], registry=REGISTRY)
+
+
+async def poll_forever(
+    poll: Poll,
+    cloud: BoltCloud,
+    store: Callable[[], Awaitable[None]],
+    publish: Callable[[bytes, bytes], Awaitable[object]],
+) -> None:
+    """`store` writes the budget down. `publish` takes a key and a reading in the native format."""
+    every, metric = poll.every.total_seconds(), poll.metric or poll.pin
+    due = time.monotonic()
+    while True:
+        await cloud.afford_poll()
+        await store()
+        try:
+            value = await cloud.read(poll.device, poll.pin)
+        except DeliveryError as error:
+            POLLS.labels("failed").inc()
+            log.warning("Cannot read pin %s of %s: %s", poll.pin, poll.device, error)
+        else:
+            POLLS.labels("read").inc()
+            reading = {"device": poll.device, "metric": metric, "value": value, "labels": poll.labels}
+            await publish(poll.device.encode(), to_json(reading | {"time": datetime.now(UTC)}))
+        due = max(due + every, time.monotonic())  # missed polls are not made up for
+        await asyncio.sleep(due - time.monotonic())

@@ -1,0 +1,95 @@
+"""What the services' HTTP has in common: which failures may be retried, and which addresses are safe."""
+
+import asyncio
+import ipaddress
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field
+
+from offkilter.agents.alerts.notification import DeliveryError, Fault
+from offkilter.models.options import Duration
+
+if TYPE_CHECKING:  # every command loads the settings, and few need aiohttp
+    import aiohttp
+
+_LONGEST_RETRY_AFTER = 3600
+"""Seconds. A service that asks for more is probed at this pace all the same."""
+
+Timeout = Annotated[Duration, Field(gt=timedelta(0))]
+
+
+def web_address(url: str) -> str:
+    parts = urlsplit(url)
+    try:
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # its text quotes part of the address, which may be a secret
+        sound = False
+    if not sound:
+        raise ValueError("expected an address that starts with https:// or http://")
+    return url
+
+
+def _private(url: str) -> str:
+    parts = urlsplit(web_address(url))
+    try:
+        local = ipaddress.ip_address(parts.hostname or "").is_loopback
+    except ValueError:
+        local = parts.hostname == "localhost"
+    if parts.scheme != "https" and not local:
+        raise ValueError("must start with https://, because every request carries the credentials")
+    return url.rstrip("/")
+
+
+PrivateUrl = Annotated[str, AfterValidator(_private)]
+"""HTTPS, or plain HTTP that never leaves the machine."""
+
+
+def fault_of(status: int) -> Fault:
+    if status in (408, 429, 503):
+        return "busy"
+    if status >= 500:
+        return "unknown"
+    return "refused" if status in (400, 413, 422) else "broken"
+
+
+def require_success(response: "aiohttp.ClientResponse") -> None:
+    """Only 2xx is success. The body is left out of the reason, as it may echo a secret."""
+    if not 200 <= response.status < 300:
+        asked = response.headers.get("Retry-After", "")
+        wait = min(float(asked), _LONGEST_RETRY_AFTER) if asked.isdecimal() else 0.0
+        raise DeliveryError(fault_of(response.status), f"HTTP {response.status}", wait)
+
+
+@asynccontextmanager
+async def bounded(limit: timedelta) -> AsyncIterator[None]:
+    """Give up on a hang, and word transport errors afresh: aiohttp's own text quotes the address."""
+    import aiohttp
+
+    try:
+        async with asyncio.timeout(limit.total_seconds()):
+            yield
+    except TimeoutError:
+        raise DeliveryError("unknown", f"no answer in {limit.total_seconds():g} s") from None
+    except aiohttp.ClientSSLError:
+        raise DeliveryError("busy", "cannot connect: TLS failed, or the certificate is not trusted") from None
+    except aiohttp.ClientConnectorError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "the host was not found"
+        raise DeliveryError("busy", f"cannot connect: {cause}") from None
+    except DeliveryError:
+        raise
+    except Exception as error:  # whatever a service makes a client library raise, the worker lives on
+        raise DeliveryError("unknown", f"the request failed ({type(error).__name__})") from None
+
+
+def open_session() -> "aiohttp.ClientSession":
+    """With no limit on connections, so that a channel that hangs cannot starve the others of them."""
+    import aiohttp
+
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar(), trust_env=True
+    )

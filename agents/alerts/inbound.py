@@ -1,0 +1,84 @@
+"""Alertmanager's webhook. Any worker takes a post, and hands it through Kafka to the active one."""
+
+import asyncio
+import hmac
+import time
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+import msgspec
+from aiohttp import web
+
+from offkilter.agents.alerts.gsm import fits_one_segment, simplify
+from offkilter.agents.alerts.settings import Inbound
+from offkilter.agents.alerts.state import Memo
+from offkilter.agents.alerts.wording import tidy
+from offkilter.agents.records import identify
+
+PATH = "/hooks/alertmanager"
+
+_LARGEST_POST = 8 << 20
+"""Bytes: about ten thousand alerts."""
+_HANDOVER = 8
+"""Seconds to wait for Kafka. After that Alertmanager is told to retry, before it would give up by itself."""
+_LONGEST_LINE = 200
+
+
+class _Alert(msgspec.Struct, rename="camel"):
+    status: Literal["firing", "resolved"]
+    labels: dict[str, str]
+    annotations: dict[str, str] | None = None
+    starts_at: str = ""
+
+
+class _Post(msgspec.Struct, rename="camel"):
+    alerts: list[_Alert]
+    truncated_alerts: int = 0
+
+
+def _line(alert: _Alert) -> str:
+    notes = alert.annotations or {}
+    ours = alert.labels.get("alertname") == "OffkilterIncident"
+    words = notes.get("description" if ours else "summary") or notes.get("description")
+    name = " ".join(filter(None, map(alert.labels.get, ("alertname", "device", "metric", "instance"))))
+    if ours and words and alert.status == "firing":
+        return tidy(words, _LONGEST_LINE)
+    words = None if ours else words
+    return tidy(f"{alert.status.upper()} {': '.join(filter(None, (name, words)))}", _LONGEST_LINE)
+
+
+def _memo(post: _Post, now: float) -> Memo:
+    alerts = sorted(post.alerts, key=lambda each: (each.status, each.labels.get("severity") != "critical"))
+    for named in (3, 2, 1):
+        left = len(alerts[named:]) + post.truncated_alerts
+        text = "; ".join([*map(_line, alerts[:named]), *[f"+{left} more"] * (left > 0)])
+        if fits_one_segment(simplify(text)):
+            break
+    content = identify(
+        *sorted(str((each.status, sorted(each.labels.items()), each.starts_at)) for each in alerts)
+    )
+    return Memo(id=identify(content, now), post=content, received=now, text=text)
+
+
+def receiver(inbound: Inbound, hand_over: Callable[[Memo], Awaitable[object]]) -> web.RouteDef:
+    expected = f"Bearer {inbound.token.get_secret_value()}".encode()
+
+    async def receive(request: web.Request) -> web.Response:
+        given = request.headers.get("Authorization", "").encode(errors="replace")
+        if not hmac.compare_digest(given, expected):
+            raise web.HTTPUnauthorized(
+                text="a bearer token is needed", headers={"WWW-Authenticate": "Bearer"}
+            )
+        body = await request.clone(client_max_size=_LARGEST_POST).read()
+        try:
+            post = msgspec.json.decode(body, type=_Post)
+        except (ValueError, RecursionError) as error:
+            raise web.HTTPBadRequest(text=f"not a post from Alertmanager: {error}") from None
+        try:
+            if post.alerts:
+                await asyncio.wait_for(hand_over(_memo(post, time.time())), _HANDOVER)
+        except TimeoutError:
+            raise web.HTTPServiceUnavailable(text="Kafka does not answer") from None
+        return web.Response(text="accepted")
+
+    return web.post(PATH, receive)

@@ -1,0 +1,129 @@
+"""Which incidents go to which channels, and when they are held back."""
+
+from datetime import datetime, timedelta
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from offkilter.agents.alerts.hours import Hours, within
+from offkilter.agents.alerts.several import Several
+from offkilter.agents.alerts.state import Incident
+from offkilter.agents.records import Anomaly, Direction, Severity
+from offkilter.models.options import Duration, Options
+
+
+def _fits(globs: tuple[str, ...], *names: str | None) -> bool:
+    return not globs or any(fnmatchcase(name or "", glob) for name in names for glob in globs)
+
+
+class IncidentMatch(Options):
+    """Every key that is given must hold. Each takes one glob or a list of them."""
+
+    device: Several[str] = ()
+    """The device's name."""
+    metric: Several[str] = ()
+    """The metric's name. An incident of a whole device has the empty one."""
+    labels: dict[str, Several[str]] = Field(default_factory=dict)
+    """The device's labels, by name."""
+    kind: Several[str] = ()
+    """Any kind that the incident has had, such as `spike` or `silent`."""
+    severity: Several[Severity] = ()
+    """The highest severity that the incident has reached."""
+
+    def covers(self, incident: Incident) -> bool:
+        anomaly = incident.anomaly
+        return (
+            _fits(self.device, anomaly.device)
+            and _fits(self.metric, anomaly.metric)
+            and _fits(self.kind, *incident.kinds)
+            and (not self.severity or anomaly.severity in self.severity)
+            and all(
+                name in anomaly.labels and _fits(globs, anomaly.labels[name])
+                for name, globs in self.labels.items()
+            )
+        )
+
+
+class Grouping(Options):
+    """How incidents are gathered into one message."""
+
+    by: Several[str] = ()
+    """`device`, `metric`, `kind`, `severity`, `incident` or a label. Without any, there is one group."""
+    wait: Duration = timedelta(seconds=10)
+    """A message goes once its group has had no news for this long, or has gathered news for `interval`."""
+    interval: Duration = timedelta(minutes=1)
+    """The least time between two messages of a group."""
+
+    def key(self, anomaly: Anomaly) -> tuple[str | None, ...]:
+        own = ("device", "metric", "kind", "severity", "incident")
+        return tuple(getattr(anomaly, name) if name in own else anomaly.labels.get(name) for name in self.by)
+
+
+def _ungrouped(given: Any) -> Any:
+    return {"by": "incident", "wait": 0, "interval": 0} if given in (False, "off") else given
+
+
+class Route(Options):
+    """Sends incidents to channels. A channel follows the first route that names it and matches."""
+
+    match: IncidentMatch = IncidentMatch()
+    """Without a `severity` here, SMS channels take only critical incidents."""
+    to: Annotated[Several[str], Field(min_length=1)]
+    """Channel names."""
+    group: Annotated[
+        Grouping, BeforeValidator(_ungrouped, json_schema_input_type=Grouping | Literal[False, "off"])
+    ] = Grouping()
+    """`off` sends each incident at once, in a message of its own."""
+    repeat: Duration = timedelta(hours=4)
+    """How often to remind of an incident that stays open and unacknowledged. 0 is never."""
+    resolved: bool = True
+    """Whether to say so when an incident that was told of ends."""
+    quiet_hours: Several[Hours] = ()
+    """Local spans such as `22:00-07:00` or `sat-sun`. Messages wait until they end."""
+    latch: Direction | None = None
+    """Makes each series a switch that starts off, is turned on by an incident in this direction and off by
+    one in the other. Only incidents that turn it pass, and a pin is lit while it is on."""
+    titles: dict[Direction, str] = Field(default_factory=dict)
+    """Words that start a message, in place of the severity and kind, by the incident's direction."""
+
+    def takes(self, incident: Incident, warnings: bool) -> bool:
+        """`warnings` is whether the channel takes those where the route does not say."""
+        if not self.match.covers(incident):
+            return False
+        if self.latch:
+            turn = incident.turn
+            return turn is not None and (not turn.first or turn.direction == self.latch)
+        return warnings or bool(self.match.severity) or incident.anomaly.severity == "critical"
+
+
+class Maintenance(Options):
+    """A time when incidents are expected. One that outlasts it is told of afterwards."""
+
+    match: IncidentMatch = IncidentMatch()
+    """Which incidents. Without it, all."""
+    start: datetime | None = None
+    """Local time, unless it has an offset."""
+    end: datetime | None = None
+    """Local time, unless it has an offset."""
+    weekly: Several[Hours] = ()
+    """Local spans such as `sun 02:00-04:00`."""
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if not (self.end or self.weekly):
+            raise ValueError("a maintenance window needs `end` or `weekly`")
+        if self.start and self.end and self.start.timestamp() >= self.end.timestamp():
+            raise ValueError("a maintenance window must end after it starts")
+        return self
+
+    def holds(self, local: datetime) -> bool:
+        start, end = (
+            moment and moment.replace(tzinfo=moment.tzinfo or local.tzinfo)
+            for moment in (self.start, self.end)
+        )
+        return (
+            (start is None or start <= local)
+            and (end is None or local < end)
+            and (not self.weekly or within(self.weekly, local))
+        )

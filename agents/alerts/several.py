@@ -1,0 +1,22 @@
+"""An option that takes a list, or one item alone."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, GetJsonSchemaHandler
+from pydantic_settings import NoDecode
+
+_Item = TypeVar("_Item")
+
+
+class _EitherInSchema:
+    def __get_pydantic_json_schema__(self, schema: Any, describe: GetJsonSchemaHandler) -> dict[str, Any]:
+        listed = describe(schema)
+        return {"anyOf": [listed, listed["items"]]}
+
+
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+# NoDecode lets a variable give one item as plain text.
+Several = Annotated[tuple[_Item, ...], _EitherInSchema(), BeforeValidator(_listed), NoDecode]

@@ -1,0 +1,126 @@
+"""Notifications in words, short enough for one SMS."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from offkilter.agents.alerts.gsm import fits_one_segment, simplify
+from offkilter.agents.alerts.notification import Notice, Notification
+from offkilter.agents.records import Anomaly
+
+_LONGEST_NAME = 60
+_LONGEST_SUMMARY = 200
+_MOST_NAMED = 4
+"""Incidents in a message about several: more would never fit a segment."""
+
+
+def tidy(text: str, longest: int) -> str:
+    """One line of bounded length. Names come from outside, and must not forge a second message."""
+    line = " ".join("".join(each if each.isprintable() else " " for each in text).split())
+    half = (longest - 2) // 2
+    return line if len(line) <= longest else f"{line[:half]}..{line[-half:]}"
+
+
+def _numbers(*values: float) -> list[str]:
+    """With three significant digits, or as many more as tell them apart."""
+    for digits in range(3, 18):
+        texts = [_number(value, digits) for value in values]
+        if len(set(texts)) == len(set(values)):
+            break
+    return texts
+
+
+def _number(value: float, digits: int) -> str:
+    whole = int(math.log10(abs(value))) + 1 if 1 <= abs(value) < 1e9 else 0
+    return f"{value:.{max(digits, whole + 1 if whole >= digits else digits)}g}"
+
+
+def _clock(moment: datetime, now: datetime) -> str:
+    local = moment.astimezone(now.tzinfo)
+    return f"{local:%H:%M}" if local.date() == now.date() else f"{local.day} {local:%b %H:%M}"
+
+
+def _place(anomaly: Anomaly) -> str:
+    names = (anomaly.device, anomaly.metric, anomaly.transform)
+    return " ".join(tidy(name, _LONGEST_NAME) for name in names if name)
+
+
+def _finding(anomaly: Anomaly, now: datetime) -> str:
+    value, lower, upper = anomaly.value, anomaly.lower, anomaly.upper
+    if value is not None and anomaly.limit is not None and anomaly.eta:
+        shown, limit = _numbers(value, anomaly.limit)
+        return f"{_place(anomaly)} is {shown}, may cross {limit} at {_clock(anomaly.eta, now)}"
+    if value is not None and lower is not None and upper is not None and not lower <= value <= upper:
+        return "{} is {}, expected {} to {}".format(_place(anomaly), *_numbers(value, lower, upper))
+    return tidy(anomaly.summary, _LONGEST_SUMMARY)
+
+
+def _alone(notice: Notice, now: datetime) -> Iterator[str]:
+    """Wordings of one incident, the fullest first."""
+    anomaly, closed = notice.anomaly, notice.closed
+    tag = f"#{tidy(anomaly.incident[:6], 6)}"
+    since, zone = _clock(anomaly.since, now), anomaly.since.astimezone(now.tzinfo).tzname()
+    span = f"{since} to {_clock(closed.time, now)} {zone}" if closed else f"since {since} {zone}"
+    if closed and notice.event == "resolved":
+        value = "" if closed.value is None else f" is {_numbers(closed.value)[0]}"
+        reason = tidy(closed.reason or "closed", _LONGEST_NAME).replace("_", " ")
+        yield f"RESOLVED {anomaly.kind}: {_place(anomaly)}{value}, {reason}, {span} {tag}"
+        return
+    title = notice.title or f"{anomaly.severity.upper()} {anomaly.kind.replace('_', ' ')}"
+    lead = "STILL " if notice.event == "reminder" else ""
+    start = f"{lead}{title}: {_finding(anomaly, now)}, {span}"
+    if closed and not notice.title:
+        start += ", now over"
+    elif point := notice.heading:
+        yield f"{start}, heading to {_numbers(point.value)[0]} by {_clock(point.time, now)} {tag}"
+    yield f"{start} {tag}"
+
+
+def _tally(notices: list[Notice], now: datetime) -> str:
+    states = Counter(
+        "resolved" if each.event == "resolved" else "already over" if each.closed else each.anomaly.severity
+        for each in notices
+    )
+    devices = len({each.anomaly.device for each in notices})
+    shared = set.intersection(*(set(each.anomaly.labels.items()) for each in notices))
+    where = f" ({tidy('='.join(min(shared)), _LONGEST_NAME)})" if shared else ""
+    since = min(each.anomaly.since for each in notices)
+    return (
+        f"{', '.join(f'{count} {state}' for state, count in states.items())}"
+        f" on {devices} device{'s' * (devices != 1)}{where}"
+        f" since {_clock(since, now)} {since.astimezone(now.tzinfo).tzname()}"
+    )
+
+
+def _together(notification: Notification) -> Iterator[str]:
+    """Wordings of several things, each naming fewer than the one before."""
+    notices, memos, now = notification.notices, notification.memos, notification.time
+    head = "DIGEST " if notification.digest else ""
+    if notices:
+        head += f"{'STILL ' * all(each.event == 'reminder' for each in notices)}{_tally(notices, now)}: "
+    lines = [
+        f"{_place(each.anomaly) if each.event == 'resolved' else _finding(each.anomaly, now)}"
+        f" #{tidy(each.anomaly.incident[:6], 6)}"
+        for each in notices[:_MOST_NAMED]
+    ] + memos[:_MOST_NAMED]
+    for named in range(min(len(lines), _MOST_NAMED), 0, -1):
+        left = len(notices) + len(memos) - named
+        yield f"{head}{'; '.join(lines[:named])}{f'; +{left} more' if left else ''}"
+
+
+def describe(notice: Notice, now: datetime) -> str:
+    """One incident in full, where length does not matter."""
+    return next(_alone(notice, now))
+
+
+def compose(notification: Notification) -> str:
+    """The fullest wording that fits one segment, or else the shortest."""
+    notices = notification.notices
+    alone = len(notices) == 1 and not notification.memos
+    link = notices[0].link if notices else None
+    for wording in _alone(notices[0], notification.time) if alone else _together(notification):
+        text = simplify(f"{wording} {link}" if link else wording)
+        if fits_one_segment(text):
+            break
+    return text

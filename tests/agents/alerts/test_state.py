@@ -1,0 +1,70 @@
+"""The stored format, and what a crash at any point of a write can do."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from offkilter.agents.alerts.state import read_entries
+from offkilter.models.errors import OffkilterError
+from tests.agents.alerts.services import sms
+from tests.agents.alerts.timeline import MINUTE, MONDAY_NOON, Timeline
+
+SAMPLE = Path(__file__).with_name("state-v1.jsonl")
+ALERTS = {
+    "channels": {"phone": sms(), "led": {"type": "bolt", "device": "BOLT1"}},
+    "routes": [{"match": {"metric": "light"}, "to": "led", "latch": "down"}, {"to": "phone"}],
+    "inbound": {"token": "t", "to": "phone"},
+}
+
+
+def test_state_of_version_1_opens():
+    """The sample was written by release 0.1.0, and must never be regenerated."""
+    lines = SAMPLE.read_bytes().splitlines()
+    table = {entry.key: line for entry, line in zip(read_entries(lines), lines, strict=True)}
+    time = Timeline(ALERTS, table, now=MONDAY_NOON + 5 * MINUTE, bolt={"api_key": "k"})
+    pending, memo, pin = time.run(MINUTE)
+    assert pending.startswith("CRITICAL spike: pending temp is 88.1")
+    assert time.sent[0][1].id in SAMPLE.read_text()
+    assert (memo, pin) == ("FIRING DiskFull", "HIGH")
+    time.publish("told", seq=1, status="closed")
+    assert time.run(MINUTE)[0].startswith("RESOLVED spike: told temp")
+
+
+def test_state_from_a_later_release_is_refused():
+    with pytest.raises(OffkilterError, match="version 2"):
+        list(read_entries([json.dumps({"version": 2, "entry": {"type": "novel"}}).encode()]))
+
+
+def test_a_crash_after_any_write_loses_nothing_and_repeats_at_most_one_message():
+    alerts = {
+        "channels": {"log": {"type": "log"}},
+        "routes": [{"to": "log", "group": {"by": "site", "wait": 0}}],
+    }
+    devices = {f"{site}{number}": site for site in "abc" for number in range(2)}
+
+    def publish(time):
+        for device, site in devices.items():
+            time.publish(device, labels={"site": site})
+
+    first, steps = Timeline(alerts), []
+    publish(first)
+    first.book.tick(first.now)
+    [lane] = first.book.lanes
+    while True:
+        notification = lane.next(first.now)
+        steps += first.book.desk.ledger.drain().items()
+        if notification is None:
+            break
+        steps.append(notification)
+        lane.settle(notification, None, first.now)
+
+    for crash in range(len(steps) + 1):
+        table = dict(step for step in steps[:crash] if isinstance(step, tuple))
+        second = Timeline(alerts, {key: value for key, value in table.items() if value})
+        publish(second)  # no offset was committed
+        second.run(5 * MINUTE)
+        sent = [step for step in steps[:crash] if not isinstance(step, tuple)] + second.attempts
+        assert {notice.anomaly.device for each in sent for notice in each.notices} == set(devices)
+        assert len(sent) <= 4
+        assert len({each.id for each in sent}) == 3
