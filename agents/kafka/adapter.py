@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
 from contextlib import suppress
@@ -45,6 +46,8 @@ class Link:
         self.resting: set[TopicPartition] = set()
         """Partitions that the role does not want fetched for now."""
         self.reachable = True
+        self.outage_ended = -math.inf
+        """On the monotonic clock."""
         self.progress = time.monotonic()
         self._app = App(settings.group(role), self)
         self._fetcher = Fetcher(settings)
@@ -91,6 +94,10 @@ class Link:
     def ready(self) -> bool:
         return self._reading is not None and self.reachable
 
+    @property
+    def stuck(self) -> bool:
+        return bool(self._tasks) and time.monotonic() - self.progress > STALL_SECONDS
+
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """Run a task whose error ends the worker."""
         task = asyncio.create_task(work)
@@ -115,7 +122,9 @@ class Link:
 
         return await self._app.ask(count)
 
-    async def committed(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
+    async def committed(
+        self, partitions: Collection[TopicPartition]
+    ) -> dict[TopicPartition, OffsetAndMetadata]:
         return await self._app.committed(partitions)
 
     async def bounds(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, tuple[int, int]]:
@@ -160,6 +169,7 @@ class Link:
 
         for fetcher in (self._fetcher, self._recovery):
             await self.persist(fetcher.client.bootstrap)
+        self.progress = time.monotonic()
         self.spawn(self._app.start())
         self.spawn(self._feed(channel))
         self.spawn(self._watch())
@@ -169,6 +179,8 @@ class Link:
         """Let the role finish its batch and save."""
         self._stopping = True
         await self._pause()
+        if self._failure.done():
+            self._failure.result()
 
     async def leave(self) -> None:
         self._stopping = True
@@ -195,6 +207,10 @@ class Link:
 
     def seek_changelogs(self, offsets: Mapping[TopicPartition, int]) -> None:
         self._recovery.positions.update(offsets)
+
+    @property
+    def changelog_positions(self) -> Mapping[TopicPartition, int]:
+        return self._recovery.positions
 
     async def fetch_changelogs(self, partitions: set[TopicPartition]) -> list[Batch]:
         if lost := partitions - self._recovery.positions.keys():
@@ -268,8 +284,8 @@ class Link:
             if (not probe or probe.done()) and moment - probed > _PROBE_SECONDS:
                 probe, probed = self._fetcher.client.force_metadata_update(), moment
             if not self.reachable:
-                self.progress = moment
-            elif moment - self.progress > STALL_SECONDS:
+                self.progress = self.outage_ended = moment
+            elif self.stuck:
                 raise OffkilterError(f"the {self.name} role has been stuck for {STALL_SECONDS} s")
 
     def _note_reachable(self, reachable: bool) -> None:

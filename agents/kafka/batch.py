@@ -217,7 +217,9 @@ def _index_batches(data: Bytes, table: NDArray[np.uint32], headers: Records) -> 
 
 
 @kernel
-def _index_records(data: Bytes, headers: Records, first: int, records: Records, packed: Bytes) -> tuple[int, int]:
+def _index_records(
+    data: Bytes, headers: Records, first: int, records: Records, packed: Bytes
+) -> tuple[int, int]:
     """Returns the number of records, or -1, and the size of `packed`: their values as a msgpack array.
 
     That is the quickest way to a list of bytes. Each value's 5-byte prefix fits, as a record's framing has 7.

@@ -33,6 +33,8 @@ class Hooks(Protocol):
     topics: list[str]
     pattern: str | None
 
+    @property
+    def changelog_positions(self) -> Mapping[TopicPartition, int]: ...
     async def on_revoked(self) -> None: ...
     async def on_assigned(self, owned: set[TopicPartition]) -> None: ...
     def on_recovered(self) -> None: ...
@@ -91,7 +93,9 @@ class App(faust.App):
         answer = asyncio.run_coroutine_threadsafe(question(thread._ensure_consumer()), thread.thread_loop)
         return await asyncio.wrap_future(answer)
 
-    async def committed(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
+    async def committed(
+        self, partitions: Collection[TopicPartition]
+    ) -> dict[TopicPartition, OffsetAndMetadata]:
         return await self.ask(lambda client: client._coordinator.fetch_committed_offsets(list(partitions)))
 
     async def commit_offsets(self, offsets: Mapping[TopicPartition, OffsetAndMetadata]) -> None:
@@ -117,7 +121,9 @@ class _GroupThread(stock.AIOKafkaConsumerThread):
         return AIOKafkaConsumer(
             **connection(settings),
             group_id=self.app.conf.id,
-            partition_assignment_strategy=[self.app.assignor if self.app.tables else RoundRobinPartitionAssignor],
+            partition_assignment_strategy=[
+                self.app.assignor if self.app.tables else RoundRobinPartitionAssignor
+            ],
             enable_auto_commit=False,
             isolation_level="read_committed",
             session_timeout_ms=session_ms,
@@ -147,6 +153,8 @@ class _GroupThread(stock.AIOKafkaConsumerThread):
 
 class _Consumer(stock.Consumer):
     app: App
+    _ends: Mapping[Any, int] = {}
+    """Of the changelogs being recovered."""
 
     def _new_consumer_thread(self) -> _GroupThread:
         return _GroupThread(self, loop=self.loop, beacon=self.beacon)
@@ -164,12 +172,19 @@ class _Consumer(stock.Consumer):
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:  # noqa: ASYNC109
         """Only changelogs take Faust's path, and only during recovery."""
-        changelogs = {TopicPartition(*at) for at in active_partitions or () if self._is_changelog_tp(at)}
-        if not changelogs:
-            await self.sleep(timeout)
+        hooks, ends = self.app.hooks, self._ends
+        wanted = {TopicPartition(*at) for at in active_partitions or () if at in ends}
+        wanted = {at for at in wanted if hooks.changelog_positions.get(at, 0) < ends[at]}
+        if not wanted:
+            await self.sleep(0.05 if self.app.rebalancing else timeout)
             return {}
-        batches = await self.app.hooks.fetch_changelogs(changelogs)
-        return {TP(*batch.partition): _as_records(batch) for batch in batches}
+        records = {batch.partition: _as_records(batch) for batch in await hooks.fetch_changelogs(wanted)}
+        for at in wanted:
+            if hooks.changelog_positions.get(at, 0) >= ends[at]:
+                # Faust waits for the very last offset, which compaction may have removed.
+                end = ConsumerRecord(*at, ends[at] - 1, 0, 0, b"", None, None, 0, 0, ())
+                records.setdefault(at, []).append(end)
+        return {TP(*at): own for at, own in records.items()}
 
     async def seek_wait(self, partitions: Mapping[TP, int]) -> None:
         self._read_offset.clear()
@@ -179,7 +194,8 @@ class _Consumer(stock.Consumer):
         return await self.app.hooks.persist(lambda: self._thread.earliest_offsets(*partitions))
 
     async def highwaters(self, *partitions: TP) -> Mapping[TP, int]:
-        return await self.app.hooks.persist(lambda: self._thread.highwaters(*partitions))
+        self._ends = await self.app.hooks.persist(lambda: self._thread.highwaters(*partitions))
+        return self._ends
 
     def highwater(self, tp: TP) -> int:
         return 0

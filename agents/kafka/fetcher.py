@@ -54,7 +54,9 @@ class Fetcher:
         leader = self.client.cluster.leader_for_partition(partition)
         return None if leader == -1 else leader
 
-    async def fetch(self, partitions: Collection[TopicPartition], interrupt: asyncio.Future[None]) -> list[Batch]:
+    async def fetch(
+        self, partitions: Collection[TopicPartition], interrupt: asyncio.Future[None]
+    ) -> list[Batch]:
         """What the first brokers to answer have. Requests to the others stay open for the next call."""
         wanted: dict[int | None, dict[TopicPartition, int]] = defaultdict(dict)
         for partition in partitions:

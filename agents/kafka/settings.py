@@ -66,6 +66,8 @@ class Source(Options):
     """How far out of order a device's readings may come. Each is held for up to this long."""
     keyed: bool = True
     """Whether a message's key keeps its device in one partition. Set it to false for random keys."""
+    max_ahead: Duration = timedelta(days=1)
+    """A reading further ahead of the clock is rejected, as it would make its device's next ones late."""
 
     @model_validator(mode="after")
     def _check_choice(self) -> Self:
@@ -130,7 +132,7 @@ class ClusterSettings(Options):
     """`HOST:PORT`, or several. `embedded` needs no Kafka and keeps nothing over a restart."""
     topics: Topics = Topics()
     """Offkilter's own topics."""
-    sources: Annotated[list[Source], Field(min_length=1)] = [Source(topic="sensors")]
+    sources: Annotated[tuple[Source, ...], Field(min_length=1)] = (Source(topic="sensors"),)
     """Where readings come from. A topic that several match belongs to the first."""
     backfill: Literal["mark", "skip"] = "mark"
     """Whether incidents in a source's history are published with `backfill: true` or left out."""

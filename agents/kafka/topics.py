@@ -48,12 +48,22 @@ class Topic:
     config: dict[str, str] = field(default_factory=dict)
 
 
+def parse_roles(text: str) -> list[str]:
+    roles = [role.strip() for role in text.split(",")]
+    for role in roles:
+        if role not in ROLES:
+            raise OffkilterError(f"there is no role {role!r}; choose from {', '.join(ROLES)}")
+    return roles
+
+
+def source_topic(name: str) -> Topic:
+    return Topic(name, _RESULT_PARTITIONS, ["ingest"], [])
+
+
 def needed_topics(settings: ClusterSettings, roles: Collection[str] = ROLES) -> list[Topic]:
     """Every worker serves the page, which is why all roles read results and write controls."""
     name, shards = settings.topic, settings.topics.partitions
-    topics = [
-        Topic(source.topic, _RESULT_PARTITIONS, ["ingest"], []) for source in settings.sources if source.topic
-    ]
+    topics = [source_topic(source.topic) for source in settings.sources if source.topic]
     topics += [
         Topic(name("readings"), shards, ROLES, ROLES, _kept(3 * _DAY_MS)),
         Topic(name("state"), shards, ["score"], ["score"], _COMPACTED),
@@ -64,7 +74,9 @@ def needed_topics(settings: ClusterSettings, roles: Collection[str] = ROLES) -> 
         Topic(name("alert_state"), 1, ["alert"], ["alert"], _COMPACTED),
         Topic(name("inbox"), 1, ["alert"], ["alert"], _kept(_DAY_MS)),
         Topic(name("controls"), 1, ROLES, ROLES, _COMPACTED),
-        Topic(name("queries"), 1, ROLES, ROLES, {**_kept(10 * _MINUTE_MS), "segment.ms": str(10 * _MINUTE_MS)}),
+        Topic(
+            name("queries"), 1, ROLES, ROLES, {**_kept(10 * _MINUTE_MS), "segment.ms": str(10 * _MINUTE_MS)}
+        ),
     ]
     return [topic for topic in topics if {*topic.readers, *topic.writers} & set(roles)]
 
@@ -107,7 +119,8 @@ async def ensure_topics(settings: ClusterSettings, topics: list[Topic]) -> dict[
         if missing := [topic for topic in topics if topic.name not in counts]:
             if not settings.topics.create:
                 raise OffkilterError(
-                    f"these topics do not exist or may not be described: {', '.join(t.name for t in missing)};"
+                    "these topics do not exist or may not be described:"
+                    f" {', '.join(topic.name for topic in missing)};"
                     " `offkilter topics` prints what to make, or set `topics: {create: true}`"
                 )
             await _create(admin, settings, missing)
@@ -123,8 +136,8 @@ def check_counts(settings: ClusterSettings, counts: dict[str, int]) -> None:
     readings, state = settings.topic("readings"), settings.topic("state")
     if readings in counts and state in counts and counts[readings] != counts[state]:
         raise OffkilterError(
-            f"{readings} has {counts[readings]} partitions and {state} has {counts[state]}; they must be equal."
-            " Delete both to start afresh with another number"
+            f"{readings} has {counts[readings]} partitions and {state} has {counts[state]};"
+            " they must be equal. Delete both to start afresh with another number"
         )
 
 

@@ -1,0 +1,1 @@
+"""The ingest agent: source topics in, frames and progress marks out."""

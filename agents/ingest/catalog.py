@@ -1,0 +1,43 @@
+"""A number for each series, so that its names are checked, packed and hashed once."""
+
+from array import array
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offkilter.agents.formats.limits import fault_in
+from offkilter.agents.frames import partition_of
+from offkilter.agents.readings import Series, pack_series
+
+FAULTY = -1
+
+
+class Catalog(dict[Series, int]):
+    """Only a cache: frames carry their own keys."""
+
+    def __init__(self, partitions: int) -> None:
+        self.packed: list[bytes] = []
+        self.size = 0
+        """Roughly, in bytes."""
+        self._count = partitions
+        self._partitions = array("H")
+
+    def __missing__(self, series: Series) -> int:
+        try:
+            if fault_in(series):
+                return FAULTY
+            packed = pack_series(series)
+        except UnicodeEncodeError:
+            return FAULTY
+        self[series] = number = len(self.packed)
+        self.packed.append(packed)
+        self._partitions.append(partition_of(series[0], self._count))
+        self.size += 300 + 2 * len(packed)
+        return number
+
+    def number(self, series: Sequence[Series]) -> NDArray[np.int32]:
+        return np.fromiter(map(self.__getitem__, series), np.int32, len(series))
+
+    def partitions(self, numbers: NDArray[np.int32]) -> NDArray[np.uint16]:
+        return np.frombuffer(self._partitions, np.uint16)[numbers]

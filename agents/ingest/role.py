@@ -1,0 +1,146 @@
+"""The ingest agent. Its order of steps: decode, write frames and marks, wait for their acks, commit."""
+
+import logging
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from aiokafka import TopicPartition
+
+from offkilter.agents import frames
+from offkilter.agents.formats.base import Decoded, Messages
+from offkilter.agents.ingest.catalog import Catalog
+from offkilter.agents.ingest.cursors import RECENT, Cursors
+from offkilter.agents.ingest.framing import Framer
+from offkilter.agents.kafka.adapter import Link
+from offkilter.agents.kafka.batch import Batch
+from offkilter.agents.kafka.fetcher import now
+from offkilter.agents.kafka.producer import Record
+from offkilter.agents.kafka.role import Role
+from offkilter.agents.kafka.settings import ClusterSettings, Source
+from offkilter.agents.metrics.pipeline import DECODED, MESSAGES, REJECTED
+from offkilter.agents.records import to_json
+from offkilter.models.options import SECOND, micros
+
+log = logging.getLogger(__name__)
+
+MARK_SECONDS = 1.0
+MARK_READINGS = 250_000  # in a backlog, so that few readings are held at a time
+# How long a message may take from its timestamp to the broker, by our clock. Keyless readings wait this long.
+TRANSIT = 2 * SECOND
+# After an outage, producers get this long to send what they have kept before their silence counts.
+OUTAGE_GRACE_SECONDS = 15
+# The catalog is emptied now and then, so that it forgets devices that have gone.
+CATALOG_SECONDS = 600
+CATALOG_BYTES = 512 << 20
+
+
+class IngestRole(Role):
+    pace = 0.05
+
+    def __init__(
+        self, settings: ClusterSettings, link: Link, extend: Callable[[Decoded], Decoded], timezone: str
+    ) -> None:
+        """`extend` may add readings to what is decoded."""
+        self._settings, self._link, self._extend, self._timezone = settings, link, extend, timezone
+        self._partitions = 0
+        if any(source.pattern for source in settings.sources):
+            link.pattern = settings.source_expression
+        else:
+            link.topics = [source.topic for source in settings.sources if source.topic]
+        self._cursors = Cursors(link)
+        self._catalog, self._catalog_made = Catalog(0), -math.inf
+        self._counts: dict[str, int] = {}
+        self._marked = 0.0
+        self._unmarked = 0
+        self._fetched_from: dict[TopicPartition, int] = {}
+        """The mark that each partition had before its last batch, if that batch is held."""
+
+    async def assign(self, owned: set[TopicPartition]) -> set[TopicPartition]:
+        self._partitions = self._partitions or len(
+            await self._link.partitions(self._settings.topic("readings"))
+        )
+        self._cursors.clear()
+        self._fetched_from.clear()
+        self._counts = await self._link.subscribed()
+        if not self._counts:
+            log.warning("No topic matches the sources' patterns yet")
+        return owned
+
+    async def locate(self, partitions: set[TopicPartition]) -> Mapping[TopicPartition, int]:
+        return await self._cursors.locate(partitions)
+
+    async def process(self, batches: list[Batch]) -> None:
+        records = await self._frame(batches) if batches else []
+        due = time.monotonic() - self._marked >= MARK_SECONDS or self._unmarked >= MARK_READINGS
+        if due and self._link.positions:
+            marks = frames.encode(self._marks())
+            records += [
+                Record(self._settings.topic("readings"), None, marks, n) for n in range(self._partitions)
+            ]
+        await self._link.producer.write(records)
+        if due:
+            self._marked, self._unmarked = time.monotonic(), 0
+            await self._cursors.commit(dict(self._link.positions))
+        self._keep_abreast()
+
+    async def pause(self, stopping: bool) -> None:
+        await self._cursors.commit(dict(self._link.positions))
+
+    async def _frame(self, batches: list[Batch]) -> list[Record]:
+        if time.monotonic() - self._catalog_made > CATALOG_SECONDS or self._catalog.size > CATALOG_BYTES:
+            self._catalog, self._catalog_made = Catalog(self._partitions), time.monotonic()
+        by_topic = defaultdict(list)
+        for batch in batches:
+            by_topic[batch.partition.topic].append(batch)
+        framer = Framer(self._catalog, self._cursors, now())
+        for topic, own in by_topic.items():
+            source = self._settings.source_of(topic)
+            for batch in own:
+                if source.lateness or not source.keyed or batch.keyless.any():
+                    self._fetched_from[batch.partition] = self._cursors[batch.partition].mark
+            await framer.add(source, own, self._counts.get(topic) != 1, partial(self._decode, source))
+            MESSAGES.labels(topic).inc(sum(map(len, own)))
+        DECODED.inc(framer.count)
+        self._unmarked += framer.count
+        readings, rejected = self._settings.topic("readings"), self._settings.topic("rejected")
+        records = [Record(readings, None, frame, partition) for partition, frame in framer.frames()]
+        for rejection in framer.rejected:
+            REJECTED.labels(rejection.reason).inc()
+            records.append(Record(rejected, rejection.id.encode(), to_json(rejection)))
+        return records
+
+    async def _decode(self, source: Source, messages: Messages) -> Decoded:
+        return self._extend(await source.format.decode(messages, self._timezone))
+
+    def _marks(self) -> frames.Marks:
+        link, moment = self._link, now()
+        sources = {
+            topic: frames.Progress(
+                count, micros(self._settings.source_of(topic).lateness), moment - RECENT, {}
+            )
+            for topic, count in self._counts.items()
+        }
+        trusted = time.monotonic() - link.outage_ended > OUTAGE_GRACE_SECONDS
+        for partition in link.positions:
+            cursor = self._cursors[partition]
+            if trusted and partition in link.caught_up:
+                cursor.mark = max(cursor.mark, link.caught_up[partition] - TRANSIT)
+            if progress := sources.get(partition.topic):
+                progress.marks[partition.partition] = cursor.mark
+                progress.history_end = min(progress.history_end, cursor.history_end)
+        return frames.Marks(moment, sources)
+
+    def _keep_abreast(self) -> None:
+        """Held readings wait for their topic's slowest partition, so the others keep within a fetch of it."""
+        slowest: dict[str, int] = {}
+        if self._fetched_from:
+            for partition, lag in self._link.lag().items():
+                if lag:
+                    mark = self._cursors[partition].mark
+                    slowest[partition.topic] = min(mark, slowest.get(partition.topic, mark))
+        self._link.resting = {
+            at for at, mark in self._fetched_from.items() if mark > slowest.get(at.topic, mark)
+        }

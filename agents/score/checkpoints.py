@@ -1,0 +1,81 @@
+"""A timeline in the state topic: numbered parts that count only when all have come. A stored format.
+
+Each checkpoint has keys of its own, so writing one never harms the last. That is deleted afterwards.
+"""
+
+import secrets
+from collections.abc import Callable, Iterator
+
+import cramjam
+import msgspec
+
+from offkilter.agents.engine.engine import Engine
+from offkilter.agents.score.timeline import Timeline
+from offkilter.agents.versions import Versioned, decoder
+
+PART_BYTES = 880_000
+
+
+class Part(Versioned):
+    checkpoint: str
+    number: int
+    data: bytes
+    """All or some of one piece, compressed as an LZ4 block that starts with its size."""
+    ends_piece: bool
+    last: bool
+
+
+_read_part = decoder(Part, "a checkpoint")
+
+
+def to_parts(pieces: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Keys and values. `pieces` is emptied as they are made."""
+    checkpoint, number = secrets.token_hex(8), 0
+    pieces.reverse()
+    while pieces:
+        data = memoryview(cramjam.lz4.compress_block(pieces.pop()))
+        for start in range(0, len(data), PART_BYTES):
+            ends = start + PART_BYTES >= len(data)
+            part = Part(checkpoint, number, data[start : start + PART_BYTES], ends, ends and not pieces)  # type: ignore[arg-type]
+            yield f"{checkpoint}/{number}".encode(), msgspec.msgpack.encode(part)
+            number += 1
+
+
+class _Assembly:
+    def __init__(self) -> None:
+        self.timeline: Timeline | None = None
+        self.expected = 0
+        self.piece: list[bytes] = []
+
+
+class Restorer:
+    """Takes the parts in one partition in order, and loads each piece as it comes: no copy is kept."""
+
+    def __init__(self, make_engine: Callable[[], Engine]) -> None:
+        self._make_engine = make_engine
+        self._assemblies: dict[str, _Assembly] = {}
+
+    def add(self, value: bytes) -> Timeline | None:
+        """The timeline that this part completes, if it does. Raises `ValueError` if the part is damaged."""
+        part: Part = _read_part(value)
+        assembly = _Assembly() if part.number == 0 else self._assemblies.get(part.checkpoint)
+        self._assemblies.pop(part.checkpoint, None)
+        if assembly is None or assembly.expected != part.number:  # compaction has begun to remove it
+            return None
+        assembly.expected += 1
+        assembly.piece.append(part.data)
+        if part.ends_piece:
+            try:
+                piece = bytes(cramjam.lz4.decompress_block(b"".join(assembly.piece)))
+            except cramjam.DecompressionError as error:
+                raise ValueError(str(error)) from None
+            assembly.piece = []
+            if assembly.timeline is None:
+                assembly.timeline = Timeline(self._make_engine(), 0, piece)
+            else:
+                assembly.timeline.engine.load(piece)
+        if part.last:
+            return assembly.timeline
+        # Two may be interleaved, if a worker that the group has dropped is still writing.
+        self._assemblies = dict([*self._assemblies.items(), (part.checkpoint, assembly)][-2:])
+        return None

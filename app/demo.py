@@ -1,0 +1,69 @@
+"""The demo: a worker, a simulated fleet, and a reader of the anomalies topic."""
+
+import asyncio
+import secrets
+import sys
+from contextlib import suppress
+
+import msgspec
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from pydantic import SecretStr
+
+from offkilter.agents.kafka.embedded import with_broker
+from offkilter.agents.kafka.security import connection
+from offkilter.agents.kafka.settings import ClusterSettings, Source
+from offkilter.agents.kafka.topics import ensure_topics, needed_topics
+from offkilter.agents.records import Anomaly
+from offkilter.app.feed import feed
+from offkilter.app.settings import Settings
+from offkilter.app.simulator.fleet import Fleet
+from offkilter.app.web.server import serve
+from offkilter.app.worker import Worker
+
+_NAME = "offkilter-demo"
+
+
+async def run_demo(settings: Settings, as_json: bool, seconds: float | None) -> None:
+    with with_broker(_for_demo(settings)) as settings:
+        counts = await ensure_topics(settings, needed_topics(settings))
+        topic = settings.topic("anomalies")
+        worker, fleet = Worker(settings), Fleet.live()
+        async with serve(settings, worker) as site, AIOKafkaConsumer(**connection(settings)) as reader:
+            partitions = [TopicPartition(topic, number) for number in range(counts[topic])]
+            reader.assign(partitions)
+            await reader.seek_to_end(*partitions)
+            print(
+                f"{len(fleet.devices)} simulated devices are reporting. Watch at {site.link}", file=sys.stderr
+            )
+            print("Incidents follow. Ctrl-C stops everything.", file=sys.stderr)
+            try:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(seconds), asyncio.TaskGroup() as tasks:
+                        tasks.create_task(worker.run())
+                        tasks.create_task(feed(settings, fleet))
+                        tasks.create_task(_show(reader, as_json))
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from None
+
+
+def _for_demo(settings: Settings) -> Settings:
+    """Simulated readings stay out of a real installation's topics, unless the configuration names them."""
+    changes: dict[str, object] = {}
+    plain = ClusterSettings()
+    if settings.name == plain.name:
+        changes["name"] = _NAME
+    if settings.sources == plain.sources:
+        changes["sources"] = (Source(topic=f"{changes.get('name', settings.name)}.sensors"),)
+    if not (settings.http.token or settings.http.token_file):
+        changes["http"] = settings.http.model_copy(update={"token": SecretStr(secrets.token_urlsafe())})
+    return settings.model_copy(update=changes)
+
+
+async def _show(reader: AIOKafkaConsumer, as_json: bool) -> None:
+    async for record in reader:
+        if as_json:
+            print(record.value.decode(), flush=True)
+        else:
+            anomaly = msgspec.json.decode(record.value, type=Anomaly)
+            time = anomaly.time.astimezone()
+            print(f"{time:%X}  {anomaly.status:6}  {anomaly.severity:8}  {anomaly.summary}", flush=True)

@@ -1,0 +1,57 @@
+"""Runs a worker as the whole life of the process: it ends on a signal or an error, and never hangs."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Coroutine
+from typing import Any, NoReturn
+
+from offkilter.models.errors import OffkilterError
+
+log = logging.getLogger(__name__)
+
+STOP_SECONDS = 9.5
+
+
+def live(main: Coroutine[Any, Any, None]) -> NoReturn:
+    """SIGTERM or Ctrl-C cancels `main`. A second one ends the process at once."""
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    task = loop.create_task(main)
+    deadline = threading.Timer(STOP_SECONDS, _exit, [0])
+
+    def on_signal(number: int, frame: object) -> None:
+        if deadline.is_alive():
+            _exit(128 + number)
+        deadline.start()
+        loop.call_soon_threadsafe(task.cancel)
+
+    signal.signal(signal.SIGTERM, on_signal)
+    signal.signal(signal.SIGINT, on_signal)
+    # They log each retry of what the roles report once, or wait out.
+    for library in ("aiokafka", "mode"):
+        logging.getLogger(library).setLevel(
+            logging.NOTSET if log.isEnabledFor(logging.DEBUG) else logging.CRITICAL
+        )
+    try:
+        loop.run_until_complete(task)
+    except (asyncio.CancelledError, BrokenPipeError):
+        pass
+    except OffkilterError as error:
+        log.critical("%s", error)
+        _exit(1)
+    except Exception:
+        log.critical("Stopped by an unexpected error", exc_info=True)
+        _exit(1)
+    _exit(0)
+
+
+def _exit(status: int) -> NoReturn:
+    """Without waiting for Faust's threads, whose orderly end can take for ever."""
+    try:
+        sys.stdout.flush()
+    finally:
+        os._exit(status)
