@@ -34,6 +34,15 @@ class Contributor(msgspec.Struct):
     value: float | None
 
 
+class Ranked(msgspec.Struct):
+    """A member of a group, with how its value has changed and how worrying that is."""
+
+    device: str
+    value: float
+    change: float
+    risk: float
+
+
 class Anomaly(msgspec.Struct, kw_only=True):
     """A full snapshot of an incident, at the event time when it opened, changed or closed."""
 
@@ -60,6 +69,8 @@ class Anomaly(msgspec.Struct, kw_only=True):
     reason: str | None = None
     transform: str | None = None
     contributors: list[Contributor] | None = None
+    group: str | None = None
+    ranking: list[Ranked] | None = None
     limit: float | None = None
     eta: datetime | None = None
     earliest: datetime | None = None

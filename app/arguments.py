@@ -15,3 +15,7 @@ Broker = Annotated[
 Json = Annotated[
     bool, typer.Option("--json", help="Print the topic's records, one a line, and nothing else.")
 ]
+ReportFile = Annotated[
+    Path | None,
+    typer.Option("--report", metavar="OUT.html", help="Also write a self-contained page of charts."),
+]

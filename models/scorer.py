@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import PositiveFloat
 
-from offkilter.models.kernel import Floats, Ints, Record, Records, kernel, record
+from offkilter.models.kernel import Floats, Record, Records, kernel, record
 from offkilter.models.options import Options
 
 State = Mapping[str, Records]
@@ -48,6 +48,9 @@ class Scorer(Options, ABC):
     version: ClassVar[int] = 1
     """Of the columns' meaning. Stored state of another version goes through `migrate`."""
 
+    kinds: ClassVar[tuple[str, str]] = ("spike", "dip")
+    """The kind of incident that it opens, upwards and downwards."""
+
     n_sigma: PositiveFloat | None = None
     """A surprise past this is anomalous. Without it, the series' own history sets the threshold."""
 
@@ -87,28 +90,18 @@ class SeriesScorer(Scorer):
         """
         return None
 
-
-class DeviceScorer(Scorer):
-    """Sees all the metrics of a device together."""
-
-    @abstractmethod
-    def columns(self, width: int) -> dict[str, np.dtype[Any]]:
-        """The type of one row of each column, for devices of `width` metrics."""
-
-    @abstractmethod
-    def score(
-        self, state: State, rows: Ints, local: Ints, values: Floats, surprise: Floats, blame: Floats
-    ) -> None:
-        """For each line of `values` in order: score it, then learn from it.
-
-        `rows` gives each line's device and `local` its local time. A value is NaN where the metric is
-        missing. `surprise` arrives as NaN, and `blame` as zeros, to take each metric's share in it.
-        """
+    def notes(self, state: State, row: int) -> list[str]:
+        """What it has found out about a series, in plain words."""
+        return []
 
 
 @kernel
 def propose(proposal: Record, step: Record, expected: float, spread: float) -> None:
-    """surprise = (value − expected) / spread, with the spread never under the sensor's floor."""
+    """surprise = (value − expected) / spread, with the spread never under the sensor's floor.
+
+    An infinite surprise says that the model has failed, and the engine then starts it afresh.
+    """
     proposal.expected = expected
     proposal.spread = max(spread, step.floor)
-    proposal.surprise = (step.value - expected) / proposal.spread
+    sound = np.isfinite(expected) and np.isfinite(spread)
+    proposal.surprise = (step.value - expected) / proposal.spread if sound else np.inf

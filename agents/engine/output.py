@@ -1,22 +1,24 @@
 """What the engine returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
 import msgspec
 
+from offkilter.agents.readings import Series
 from offkilter.agents.records import Anomaly, Forecast
-from offkilter.models.kernel import Records, record
+from offkilter.models.kernel import Floats, Ints, Records, record
 
-SCORED = record(expected="f8", lower="f8", upper="f8", score="f8")
-"""The verdict on one reading. NaN where there is none."""
+SCORED = record(value="f8", expected="f8", lower="f8", upper="f8", score="f8")
+"""The verdict on one reading, whose value is a rate for a counter. NaN where there is none."""
 
 
 class Refusal(msgspec.Struct):
     """A reading that the engine would not score."""
 
-    reason: Literal["late", "ahead", "too_many_series"]
+    reason: Literal["late", "ahead", "too_many_series", "too_many_metrics"]
     detail: str
     device: str
     metric: str
@@ -26,6 +28,15 @@ class Refusal(msgspec.Struct):
     """In the batch; None if the reading came in an earlier one."""
 
 
+class Reset(msgspec.Struct):
+    """A model that failed on one series, and was started afresh there."""
+
+    device: str
+    metric: str
+    scorer: str
+    time: datetime
+
+
 @dataclass(slots=True)
 class Output:
     """In the end, each reading is counted once: scored, duplicate, missing, ignored or refused."""
@@ -33,12 +44,15 @@ class Output:
     anomalies: list[Anomaly] = field(default_factory=list)
     forecasts: list[Forecast] = field(default_factory=list)
     refusals: list[Refusal] = field(default_factory=list)
+    resets: list[Reset] = field(default_factory=list)
     scored: int = 0
     duplicate: int = 0
     missing: int = 0
     ignored: int = 0
     scores: Records | None = None
     """One `SCORED` for each reading of the batch, if they were asked for."""
+    scorer_scores: dict[str, Floats] = field(default_factory=dict)
+    """Each scorer's own score of the same readings."""
 
 
 class Window(msgspec.Struct):
@@ -53,6 +67,15 @@ class Window(msgspec.Struct):
     max: float
 
 
+class View(msgspec.Struct):
+    """What one scorer made of a reading."""
+
+    expected: float | None
+    lower: float | None
+    upper: float | None
+    score: float | None
+
+
 class SeriesView(msgspec.Struct, kw_only=True):
     """One series as it stands."""
 
@@ -61,13 +84,39 @@ class SeriesView(msgspec.Struct, kw_only=True):
     labels: dict[str, str]
     state: Literal["learning", "normal", "anomalous"]
     readings: int
+    needed: int
+    """How many readings end the learning."""
+    notes: list[str]
+    """What has been found out, in plain words."""
+    transform: str | None
     time: datetime
     value: float | None
     expected: float | None
     lower: float | None
     upper: float | None
     score: float | None
+    scorers: dict[str, View]
     windows: dict[str, Window]
     """By their configured length, such as `1h`."""
     incidents: list[Anomaly]
     """The latest record of each open incident."""
+
+
+FREE, LEARNING, NORMAL, ANOMALOUS = range(4)
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """Every series, in columns that hold until the engine's next call. A free row's series is None."""
+
+    series: Sequence[Series | None]
+    state: Ints
+    """`FREE`, `LEARNING`, `NORMAL` or `ANOMALOUS`."""
+    time: Ints
+    value: Floats
+    expected: Floats
+    lower: Floats
+    upper: Floats
+    score: Floats
+    error: Floats
+    """The recent mean of |value − expected|."""

@@ -1,0 +1,154 @@
+"""State as arrays with one row a series or device, and its stored form."""
+
+import ast
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+
+from offkilter.models.errors import OffkilterError
+from offkilter.models.kernel import Ints, Records
+from offkilter.models.scorer import State
+
+# Memory that has not been written is not resident, so spare rows cost address space alone.
+GROWTH = 2
+
+
+class StoredColumn(msgspec.Struct):
+    type: str
+    """As in the header of a `.npy` file."""
+    shape: tuple[int, ...]
+    data: memoryview
+
+
+class StoredPart(msgspec.Struct):
+    version: int
+    basis: str
+    columns: dict[str, StoredColumn]
+
+    def arrays(self) -> dict[str, Records]:
+        return {
+            name: np.frombuffer(column.data, _parse_type(column.type)).reshape(column.shape)
+            for name, column in self.columns.items()
+        }
+
+
+@cache
+def _describe_type(dtype: np.dtype[Any]) -> str:
+    return repr(dtype_to_descr(dtype))
+
+
+@cache
+def _parse_type(text: str) -> np.dtype[Any]:
+    return descr_to_dtype(ast.literal_eval(text))
+
+
+def raw(array: Records) -> Records:
+    """The bytes of each row. NumPy copies these many times faster than it copies records."""
+    return array.reshape(len(array), -1 if len(array) else 0).view(np.uint8)
+
+
+def take(array: Records, rows: Ints) -> Records:
+    return np.take(raw(array), rows, axis=0).view(array.dtype).reshape(len(rows), *array.shape[1:])
+
+
+class Part(dict[str, Records]):
+    """The columns of one model or stage, which are kept or dropped together."""
+
+    def __init__(
+        self,
+        types: Mapping[str, np.dtype[Any]],
+        version: int = 1,
+        basis: str = "",
+        migrate: Callable[[int, State], State] | None = None,
+    ) -> None:
+        super().__init__({name: np.zeros(1, dtype) for name, dtype in types.items()})
+        self.version, self.basis, self._migrate = version, basis, migrate
+
+    def reserve(self, rows: int) -> None:
+        for name, old in self.items():
+            if len(old) < rows:
+                self[name] = np.zeros((max(rows, GROWTH * len(old)), *old.shape[1:]), old.dtype)
+                raw(self[name])[: len(old)] = raw(old)
+
+    def erase(self, rows: Ints) -> None:
+        for column in self.values():
+            raw(column)[rows] = 0
+
+    def dump(self, rows: Ints) -> StoredPart:
+        columns = {
+            name: StoredColumn(
+                _describe_type(column.dtype),
+                (len(rows), *column.shape[1:]),
+                np.take(raw(column), rows, axis=0).reshape(-1).data,
+            )
+            for name, column in self.items()
+        }
+        return StoredPart(self.version, self.basis, columns)
+
+    def restore(self, rows: Ints, stored: StoredPart | None, which: Ints) -> bool:
+        """Copy the stored rows `which` to `rows`, unless other options have taken away their meaning."""
+        if stored is None:
+            return False
+        if stored.version > self.version:
+            raise OffkilterError(f"the stored state is of version {stored.version}, from a newer release")
+        state: State = stored.arrays()
+        if stored.version < self.version and self._migrate:
+            state = self._migrate(stored.version, state)
+        if stored.basis != self.basis or _layout(state) != _layout(self):
+            return False
+        for name, column in self.items():
+            raw(column)[rows] = raw(np.ascontiguousarray(state[name]))[which]
+        return True
+
+
+def _layout(state: State) -> dict[str, Any]:
+    return {name: (column.dtype, column.shape[1:]) for name, column in state.items()}
+
+
+class Table:
+    """Parts that share their rows. A new row is all zeros."""
+
+    def __init__(self, parts: Mapping[str, Part]) -> None:
+        self.parts = dict(parts)
+        self.size = 0
+        """Rows in use, and free ones among them."""
+        self._free: list[int] = []
+
+    def claim(self) -> int:
+        """A row that may be used after the next `reserve`."""
+        if self._free:
+            return self._free.pop()
+        self.size += 1
+        return self.size - 1
+
+    def reserve(self) -> None:
+        for part in self.parts.values():
+            part.reserve(self.size)
+
+    def allocate(self, count: int) -> Ints:
+        rows = np.array([self.claim() for _ in range(count)], np.int64)
+        self.reserve()
+        return rows
+
+    def erase(self, rows: Ints) -> None:
+        for part in self.parts.values():
+            part.erase(rows)
+
+    def release(self, rows: Ints) -> None:
+        self.erase(rows)
+        self._free += rows.tolist()
+
+    def dump(self, rows: Ints) -> dict[str, StoredPart]:
+        return {name: part.dump(rows) for name, part in self.parts.items()}
+
+    def restore(self, rows: Ints, stored: Mapping[str, StoredPart], which: Ints) -> set[str]:
+        """Returns the names of the parts that were kept."""
+        return {name for name, part in self.parts.items() if part.restore(rows, stored.get(name), which)}
+
+    @property
+    def row_bytes(self) -> int:
+        return sum(column[0].nbytes for part in self.parts.values() for column in part.values())

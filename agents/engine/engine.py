@@ -1,0 +1,183 @@
+"""The engine: a function of one log of readings, progress marks and controls."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from offkilter.agents.controls import Control
+from offkilter.agents.engine import faults, shards, views
+from offkilter.agents.engine.directory import IGNORED, TOO_MANY_SERIES
+from offkilter.agents.engine.forecasts import Forecaster
+from offkilter.agents.engine.incidents import Incidents
+from offkilter.agents.engine.output import SCORED, Output, Refusal, SeriesView, Survey
+from offkilter.agents.engine.plans import NEVER
+from offkilter.agents.engine.roster import Roster
+from offkilter.agents.engine.scoring import Scoring
+from offkilter.agents.engine.settings import EngineSettings
+from offkilter.agents.readings import Readings, unpack_series
+from offkilter.agents.records import Anomaly, Forecast, to_datetime, to_micros
+from offkilter.models.kernel import Ints
+from offkilter.models.options import HOUR, micros
+
+CHUNK = 8192  # readings scored together, so that their working arrays stay in the processor's cache
+FORGET_GAPS = 10  # usual gaps that a series must also have been unseen for
+
+
+class Engine:
+    def __init__(self, settings: EngineSettings, elsewhere: Callable[[], int] = lambda: 0) -> None:
+        """`elsewhere` counts the series of the worker's other engines, for `max_series`."""
+        for rule in settings.rules:
+            for scorer in (rule.scorers or {}).values():
+                scorer.basis  # noqa: B018 - an unreadable bundle fails now, not at its first reading
+        self._settings = settings
+        self._incidents = Incidents()
+        self._forecaster = Forecaster(settings, self._incidents)
+        self._roster = Roster(settings, self._forecaster.parts, elsewhere)
+        self._scoring = Scoring(settings, self._roster, self._incidents, self._forecaster)
+
+    def __len__(self) -> int:
+        return len(self._roster)
+
+    def process(self, readings: Readings, keep_scores: bool = False) -> Output:
+        output = Output()
+        if keep_scores:
+            output.scores = np.full(len(readings) * len(SCORED), np.nan).view(SCORED)
+        lookup = self._roster.look_up(readings)
+        if lookup.added:
+            self._roster.seat(lookup.added)
+        self._refuse(readings, lookup.rows, output)
+        start = 0
+        for end, row, plan in [*lookup.replanned, (len(readings), -1, -1)]:
+            for first in range(start, end, CHUNK):
+                chunk = slice(first, min(first + CHUNK, end))
+                self._score(readings[chunk], lookup.rows[chunk], first, output)
+            if row >= 0:
+                self._roster.replan(row, plan)
+            start = end
+        return self._hand_out(output)
+
+    def advance(self, mark: int) -> Output:
+        """Every reading sent before `mark` has been processed: report silence, and drop what is long gone."""
+        roster, output = self._roster, Output()
+        alarms = roster.column("alarm")[: len(roster.series)]
+        rows = np.flatnonzero((alarms < mark) & (alarms != 0))
+        if len(held := rows[roster.column("clock")["held"][rows]]):
+            never = np.full(len(held), NEVER)
+            self._score(
+                Readings((), np.zeros(len(held), np.int32), never, np.zeros(len(held)), never),
+                held,
+                0,
+                output,
+            )
+            rows = rows[alarms[rows] < mark]
+        self._drop([row for row in rows.tolist() if self._check_on(row, mark)], "evicted")
+        return self._hand_out(output)
+
+    def finish(self) -> Output:
+        """The log has ended, as a file does: report the series that fell silent before its end."""
+        roster = self._roster
+        rows = [row for metrics in roster.devices.values() for row in metrics.values()]
+        clocks = roster.column("clock")[rows]
+        end = int(clocks["sent"].max(initial=-NEVER))
+        for row in np.array(rows, np.int64)[end - clocks["sent"] > clocks["patience"]].tolist():
+            self._check_on(row, end)
+        return self._hand_out(Output())
+
+    def control(self, control: Control) -> Output:
+        roster = self._roster
+        metrics = roster.devices.get(control.device, {})
+        rows = [row for metric, row in metrics.items() if control.metric in (None, metric)]
+        if rows and control.action == "relearn":
+            self._drop(rows, "relearned")
+        elif rows and control.action == "false_alarm" and control.incident is not None:
+            self._incidents.mark_false(control.incident, int(roster.column("clock")["time"][rows].max()))
+        return self._hand_out(Output())
+
+    def forecast(self, horizon: int, only: Sequence[tuple[str, str]] | None = None) -> list[Forecast]:
+        """`horizon` steps past the last reading of every series, or of those named by device and metric."""
+        roster = self._roster
+        if only is None:
+            rows = [row for metrics in roster.devices.values() for row in metrics.values()]
+        else:
+            rows = [row for name in only if (row := roster.row_of(*name)) is not None]
+        return self._forecaster.asked(roster, np.array(rows, np.int64), horizon)
+
+    def describe(self, device: str, metric: str) -> SeriesView | None:
+        row = self._roster.row_of(device, metric)
+        return None if row is None else views.describe(self._roster, self._incidents, row)
+
+    def survey(self) -> Survey:
+        return views.survey(self._roster, self._incidents)
+
+    def incidents(self) -> list[Anomaly]:
+        """The latest record of every open incident."""
+        return list(self._incidents)
+
+    def shards(self) -> Iterator[bytes]:
+        """The whole state. Nothing may be processed until the last has been taken."""
+        for devices in shards.divide(self._roster):
+            yield shards.encode(shards.dump(self._roster, devices, self._incidents.of(devices)))
+
+    def load(self, data: bytes) -> None:
+        """Add the devices of a shard, with all their state that still applies under these settings."""
+        shard = shards.decode(data)
+        shards.restore(self._roster, shard)
+        self._incidents.books.update(shard.incidents)
+        for device, book in shard.incidents.items():
+            for (metric, _), last in list(book.open.items()):
+                known = self._roster.devices.get(device, {})
+                if not known or (metric is not None and metric not in known):
+                    subject = device, metric, tuple(last.labels.items())
+                    self._incidents.forget(subject, to_micros(last.time), "ignored")
+
+    def _score(self, readings: Readings, rows: Ints, start: int, output: Output) -> None:
+        self._scoring.run(readings, rows, start, output)
+
+    def _hand_out(self, output: Output) -> Output:
+        output.anomalies = self._incidents.drain()
+        return output
+
+    def _refuse(self, readings: Readings, rows: Ints, output: Output) -> None:
+        if not len(rows) or rows.min() >= 0:
+            return
+        output.ignored += int((rows == IGNORED).sum())
+        for position in np.flatnonzero(rows < IGNORED).tolist():
+            device, metric, _ = unpack_series(readings.keys[readings.index[position]])
+            reading = (
+                device,
+                metric,
+                to_datetime(int(readings.time[position])),
+                float(readings.value[position]),
+            )
+            if rows[position] == TOO_MANY_SERIES:
+                detail = f"it would be a new series, and max_series is {self._settings.max_series}"
+                output.refusals.append(Refusal("too_many_series", detail, *reading, position))
+            else:
+                detail = (
+                    f"it would be a new metric of its device, and max_metrics is {self._settings.max_metrics}"
+                )
+                output.refusals.append(Refusal("too_many_metrics", detail, *reading, position))
+
+    def _check_on(self, row: int, mark: int) -> bool:
+        """Look at a series whose alarm has gone off. Returns whether it is to be dropped."""
+        clock, alarms = self._roster.column("clock")[row], self._roster.column("alarm")
+        sent, patience, cadence = int(clock["sent"]), int(clock["patience"]), float(clock["cadence"]["usual"])
+        gone = sent + max(micros(self._settings.forget_after), int(FORGET_GAPS * cadence))
+        alarms[row] = gone
+        if clock["count"] and mark - sent > patience:
+            quiet = mark - sent if clock["silent"] else patience
+            faults.report_silence(self._incidents, self._roster.at(row), int(clock["time"]), quiet, cadence)
+            clock["silent"], alarms[row] = True, min(gone, mark + max(HOUR, patience))
+        elif clock["count"]:
+            alarms[row] = min(gone, sent + patience)
+        return mark > gone
+
+    def _drop(self, rows: list[int], reason: str) -> None:
+        roster = self._roster
+        times = roster.column("clock")["time"][rows].tolist()
+        subjects = [roster.at(row) for row in rows]
+        roster.drop(np.array(rows, np.int64))
+        for series, time in zip(subjects, times, strict=True):
+            self._incidents.forget(series, time, reason)
+            if series[0] not in roster.devices:
+                self._incidents.forget((series[0], None, series[2]), time, reason)

@@ -1,0 +1,25 @@
+"""Numbers and spans of time as a person would write them in a summary."""
+
+import math
+
+from offkilter.models.options import DAY, HOUR, MINUTE, SECOND
+
+
+def number(value: float, precision: float = math.inf) -> str:
+    """Three significant digits, or as many as tell apart values that differ by `precision`."""
+    digits = 3
+    if 0 < precision < abs(value):
+        digits = min(max(digits, math.ceil(math.log10(abs(value)) - math.log10(precision)) + 2), 15)
+    whole = len(f"{abs(value):.0f}")
+    return f"{value:.{max(digits, whole) if whole <= 12 else digits}g}"
+
+
+def span(micros: float) -> str:
+    for unit, name in (DAY, "d"), (HOUR, "h"), (MINUTE, "min"):
+        if micros >= 2 * unit:
+            return f"{micros / unit:.0f} {name}"
+    return f"{micros / SECOND:.3g} s"
+
+
+def finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

@@ -1,0 +1,143 @@
+"""The path of a batch: intake, windows, steps, scorers, episodes and forecasts."""
+
+import numpy as np
+
+from offkilter.agents.engine import faults
+from offkilter.agents.engine.columns import take
+from offkilter.agents.engine.deviations import report_turns
+from offkilter.agents.engine.episodes import TURN, follow
+from offkilter.agents.engine.forecasts import Forecaster
+from offkilter.agents.engine.incidents import Incidents
+from offkilter.agents.engine.intake import AHEAD, DUPLICATE, ENTRY, LATE, MISSING, NOTICE, admit, set_alarms
+from offkilter.agents.engine.output import Output, Refusal, Reset
+from offkilter.agents.engine.panel import Judgement, Panel
+from offkilter.agents.engine.phrases import span
+from offkilter.agents.engine.roster import Roster
+from offkilter.agents.engine.settings import EngineSettings
+from offkilter.agents.engine.steps import TRACE, local_times, make_steps
+from offkilter.agents.engine.waves import waves
+from offkilter.agents.readings import Readings
+from offkilter.agents.records import to_datetime
+from offkilter.models.kernel import Ints, Records
+from offkilter.models.options import micros
+from offkilter.models.scorer import STEP
+from offkilter.models.windows import add_to_window
+
+
+class Scoring:
+    def __init__(
+        self, settings: EngineSettings, roster: Roster, incidents: Incidents, forecaster: Forecaster
+    ) -> None:
+        self._settings, self._roster = settings, roster
+        self._incidents, self._forecaster = incidents, forecaster
+
+    def run(self, readings: Readings, rows: Ints, start: int, output: Output) -> tuple[Records, Records]:
+        """Score readings that begin at position `start` of their batch.
+
+        Returns their steps, with the roster's rows, and traces, in order of arrival.
+        """
+        roster = self._roster
+        entries = self._admit(readings, rows, start, output)
+        output.scored += len(entries)
+        for length in set(roster.pane_lengths.tolist()):
+            add_to_window(roster.panes(length), length, entries)
+        steps, traces = self._make_steps(entries)
+        due = self._forecaster.due(roster, steps, traces)
+        for number, which in waves(roster.column("panel"), roster.column("wave"), traces, due):
+            panel, own_steps, own_traces = roster.panels[number], take(steps, which), take(traces, which)
+            self._score(panel, own_steps, own_traces, output)
+            if len(now := np.flatnonzero(due[which])):
+                now_steps, now_traces = take(own_steps, now), take(own_traces, now)
+                output.forecasts += self._forecaster.scheduled(roster, panel, now_steps, now_traces)
+        return steps, traces
+
+    def _admit(self, readings: Readings, rows: Ints, start: int, output: Output) -> Records:
+        roster = self._roster
+        clocks = roster.column("clock")
+        entries, notices = np.empty(2 * len(rows), ENTRY), np.empty(2 * len(rows), NOTICE)
+        # One layout and writability for all callers, or Numba would compile the kernel again for each.
+        columns = (
+            np.require(each, requirements="CW") for each in (readings.time, readings.value, readings.sent)
+        )
+        entered, noted = admit(
+            clocks, roster.column("plan"), roster.plans.terms, rows, *columns, entries, notices
+        )
+        set_alarms(clocks, roster.column("alarm"), rows, micros(self._settings.forget_after))
+        entries = entries[:entered]
+        if start:
+            entries["position"] += start
+        if noted:
+            self._tell(notices[:noted], start, output)
+        return entries
+
+    def _tell(self, notices: Records, start: int, output: Output) -> None:
+        missing, duplicate = notices["what"] == MISSING, notices["what"] == DUPLICATE
+        output.missing += int(missing.sum())
+        output.duplicate += int(duplicate.sum())
+        for what, row, position, time, value, last, patience, cadence in notices[
+            ~missing & ~duplicate
+        ].tolist():
+            series = self._roster.as_of(row, start + position)
+            reading = series[0], series[1], to_datetime(time), value
+            if what == LATE:
+                detail = (
+                    f"it is {span(last - time)} older than a reading of its series that was already scored"
+                )
+                output.refusals.append(Refusal("late", detail, *reading, start + position))
+            elif what == AHEAD:
+                detail = f"its time is {span(time - last)} ahead of the readings before and after it"
+                output.refusals.append(Refusal("ahead", detail, *reading, None))
+            else:
+                if time - last > patience and not self._incidents.current(series, "silent"):
+                    faults.report_silence(self._incidents, series, last, patience, cadence)
+                faults.end_silence(self._incidents, series, last, time, value)
+
+    def _make_steps(self, entries: Records) -> tuple[Records, Records]:
+        roster = self._roster
+        steps, traces = np.empty(len(entries), STEP), np.empty(len(entries), TRACE)
+        strays, plans = np.empty(len(entries), np.int64), roster.column("plan")
+        made, strayed = make_steps(
+            roster.column("sensor"), plans, roster.plans.terms, entries, steps, traces, strays
+        )
+        for row, position, time, value, _, _ in entries[strays[:strayed]].tolist():
+            bounds = roster.plans[plans[row]].range
+            faults.report_range(self._incidents, roster.as_of(row, position), bounds, time, value)
+        steps, traces = steps[:made], traces[:made]
+        steps["local"] = local_times(steps["time"], self._settings.timezone)
+        return steps, traces
+
+    def _score(self, panel: Panel, steps: Records, traces: Records, output: Output) -> None:
+        roster = self._roster
+        plans, terms, rows = roster.column("plan"), roster.plans.terms, traces["series"]
+        steps["row"] = roster.column("seat")[rows]
+        if traces["restart"].any():
+            panel.table.erase(steps["row"][traces["restart"]])
+        judgement = panel.judge(steps, terms["caution"][plans[rows]])
+        for scorer, at in judgement.failures:
+            device, metric, _ = roster.at(int(rows[at]))
+            output.resets.append(Reset(device, metric, scorer, to_datetime(int(steps["time"][at]))))
+        turns, episodes, latest = (
+            np.empty(len(steps), TURN),
+            roster.column("episode"),
+            roster.column("latest"),
+        )
+        if count := follow(episodes, latest, plans, terms, steps, traces, judgement.verdicts, turns):
+            report_turns(roster, self._incidents, panel, steps, traces, judgement, turns[:count])
+        if output.scores is not None:
+            _keep_scores(panel, steps, traces, judgement, output.scores, output)
+
+
+def _keep_scores(
+    panel: Panel, steps: Records, traces: Records, judgement: Judgement, scores: Records, output: Output
+) -> None:
+    own = ~traces["was_held"]
+    positions, verdicts = traces["position"][own], judgement.verdicts[own]
+    scores["value"][positions] = steps["value"][own]
+    scores["expected"][positions] = verdicts["expected"]
+    scores["lower"][positions] = verdicts["expected"] - verdicts["reach"]
+    scores["upper"][positions] = verdicts["expected"] + verdicts["reach"]
+    scores["score"][positions] = verdicts["score"]
+    for name, column in zip(panel.scorers, judgement.scores, strict=True):
+        if name not in output.scorer_scores:
+            output.scorer_scores[name] = np.full(len(scores), np.nan)
+        output.scorer_scores[name][positions] = column[own]

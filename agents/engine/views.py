@@ -1,0 +1,94 @@
+"""An engine's series as people and dashboards see them."""
+
+import numpy as np
+
+from offkilter.agents.engine.incidents import Incidents
+from offkilter.agents.engine.output import (
+    ANOMALOUS,
+    FREE,
+    LEARNING,
+    NORMAL,
+    SeriesView,
+    Survey,
+    View,
+    Window,
+)
+from offkilter.agents.engine.phrases import finite, span
+from offkilter.agents.engine.roster import Roster
+from offkilter.agents.records import to_datetime
+from offkilter.models.calibration import WARM_UP
+from offkilter.models.windows import PANES, summarise
+
+
+def survey(roster: Roster, incidents: Incidents) -> Survey:
+    size = len(roster.series)
+    latest = roster.column("latest")[:size]
+    value, expected, reach, score = (
+        np.where(latest["judged"], latest[name], np.nan) for name in ("value", "expected", "reach", "score")
+    )
+    state = np.where(roster.column("alarm")[:size] == 0, FREE, np.where(np.isnan(score), LEARNING, NORMAL))
+    rows = (roster.row_of(record.device, record.metric) for record in incidents if record.metric is not None)
+    state[[row for row in rows if row is not None]] = ANOMALOUS
+    error = np.where(latest["errors"] > 0, latest["error"], np.nan)
+    time = roster.column("clock")["time"][:size]
+    return Survey(
+        roster.series, state, time, value, expected, expected - reach, expected + reach, score, error
+    )
+
+
+def windows(roster: Roster, row: int) -> dict[str, Window]:
+    """The windows that end with the pane of the series' last reading."""
+    clock, found = roster.column("clock")[row], {}
+    for name, length in zip(roster.window_names, roster.pane_lengths.tolist(), strict=True):
+        last = int(clock["time"]) // length
+        count, *figures = summarise(roster.panes(length)[row], last)
+        if count:
+            start, end = to_datetime((last + 1 - PANES) * length), to_datetime((last + 1) * length)
+            found[name] = Window(start, end, count, *figures)
+    return found
+
+
+def describe(roster: Roster, incidents: Incidents, row: int) -> SeriesView:
+    device, metric, labels = roster.at(row)
+    clock, latest, sensor = (roster.column(name)[row] for name in ("clock", "latest", "sensor"))
+    panel, seat = roster.panels[roster.column("panel")[row]], int(roster.column("seat")[row])
+    parts = panel.table.parts
+
+    def view(expected: float, reach: float, score: float) -> View:
+        if not latest["judged"]:
+            return View(None, None, None, None)
+        return View(finite(expected), finite(expected - reach), finite(expected + reach), finite(score))
+
+    whole = view(latest["expected"], latest["reach"], latest["score"])
+    book = incidents.books.get(device)
+    own = [record for (name, _), record in book.open.items() if name == metric] if book else []
+    notes = [note for name, scorer in panel.scorers.items() for note in scorer.notes(parts[name], seat)]
+    if cadence := float(clock["cadence"]["usual"]):
+        notes.insert(0, f"reports about every {span(cadence)}")
+    if sensor["counter"]:
+        notes.append("a counter, scored as its rise per second")
+    if book:
+        notes += [f"marked as a false alarm: {like}" for name, like in book.false_alarms if name == metric]
+    readings = int(sensor["signal"]["count"])
+    return SeriesView(
+        device=device,
+        metric=metric,
+        labels=dict(labels),
+        state="anomalous" if own else "learning" if whole.score is None else "normal",
+        readings=readings,
+        needed=WARM_UP if whole.score is not None else max(WARM_UP, readings + 1),
+        notes=notes,
+        transform="rate" if sensor["counter"] else None,
+        time=to_datetime(int(clock["time"])),
+        value=float(latest["value"]) if latest["judged"] else None,
+        expected=whole.expected,
+        lower=whole.lower,
+        upper=whole.upper,
+        score=whole.score,
+        scorers={
+            name: view(*opinion)
+            for name, opinion in zip(panel.scorers, parts["opinions"]["last"][seat].tolist(), strict=True)
+        },
+        windows=windows(roster, row),
+        incidents=own,
+    )

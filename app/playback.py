@@ -1,0 +1,45 @@
+"""The engine over a file, with no broker."""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from offkilter.agents.derived.engine import engine_for
+from offkilter.agents.engine.engine import Engine
+from offkilter.agents.engine.output import Output
+from offkilter.agents.readings import Readings
+from offkilter.app.files import read
+from offkilter.app.printing import warn
+from offkilter.app.settings import Settings
+from offkilter.models.errors import OffkilterError
+
+
+def check_outputs(inputs: list[Path], *outputs: Path | None) -> None:
+    """Refuse, before any work, to write over an input or into a folder that is not there."""
+    for output in filter(None, outputs):
+        if not output.parent.is_dir():
+            raise OffkilterError(f"cannot write {output}: there is no folder {output.parent}")
+        if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+            raise OffkilterError(f"{output} is also an input; choose another name")
+
+
+def play(
+    path: Path, settings: Settings, take: Callable[[Readings, Output], None], keep_scores: bool = False
+) -> Engine:
+    """Give `take` each batch with its output, and return the engine as it stands at the end."""
+    unpublished = settings.forecasts.model_copy(update={"publish": False})
+    engine = engine_for(settings.model_copy(update={"forecasts": unpublished}))
+    refused: Counter[str] = Counter()
+    for readings in read(path, settings):
+        output = engine.process(readings, keep_scores)
+        take(readings, output)
+        for refusal in output.refusals:
+            refused[refusal.reason] += 1
+            if refused[refusal.reason] == 1:
+                warn(f"{path}: {refusal.device} {refusal.metric} is left out, as {refusal.detail}")
+        for reset in output.resets:
+            warn(f"{path}: {reset.scorer} failed on {reset.device} {reset.metric} and began again")
+    take(Readings.of([]), engine.finish())
+    for reason, count in refused.items():
+        warn(f"{path}: {count:,} readings were left out as {reason}")
+    return engine

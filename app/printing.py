@@ -1,0 +1,37 @@
+"""Records and tables on the terminal."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+MOST_ROWS = 50
+
+
+def warn(message: str) -> None:
+    print(f"offkilter: {printable(message)}", file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Names come from outside, and must not steer the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def print_records(records: Iterable[msgspec.Struct]) -> None:
+    sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(records))
+
+
+def local_time(moment: datetime, timezone: str) -> str:
+    return f"{moment.astimezone(ZoneInfo(timezone)):%Y-%m-%d %H:%M:%S}"
+
+
+def print_table(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Aligned columns, and no more than a screenful."""
+    lines = [[printable(cell) for cell in row] for row in (columns, *rows[:MOST_ROWS])]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    if len(rows) > MOST_ROWS:
+        print(f"... and {len(rows) - MOST_ROWS:,} more; --json prints them all")

@@ -1,0 +1,51 @@
+"""What `replay` and `forecast` print for a person."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from offkilter.agents.engine.output import FREE, LEARNING, Survey
+from offkilter.agents.engine.phrases import number, span
+from offkilter.agents.records import Anomaly, Forecast, to_micros
+from offkilter.app.printing import MOST_ROWS, local_time, print_table
+
+
+@dataclass
+class Tally:
+    readings: int = 0
+    series: int = 0
+    learning: int = 0
+
+    def add(self, survey: Survey) -> None:
+        self.series += int((survey.state != FREE).sum())
+        self.learning += int((survey.state == LEARNING).sum())
+
+
+def print_incidents(anomalies: Sequence[Anomaly], tally: Tally, timezone: str) -> None:
+    first: dict[str, Anomaly] = {}
+    last: dict[str, Anomaly] = {}
+    for record in anomalies:
+        first.setdefault(record.incident, record)
+        last[record.incident] = record
+    rows = []
+    for opened, final in zip(first.values(), last.values(), strict=True):
+        lasted = span(to_micros(final.time) - to_micros(opened.since))
+        ending = f"{final.reason} after {lasted}".replace("_", " ") if final.reason else "still open"
+        rows.append((local_time(opened.time, timezone), final.severity, final.kind, ending, opened.summary))
+    if rows:
+        print_table((f"Time ({timezone})", "Severity", "Kind", "Ending", "Summary"), rows)
+    incidents = "1 incident" if len(rows) == 1 else f"{len(rows) or 'No'} incidents"
+    learning = f"; {tally.learning:,} had too few readings to be judged" if tally.learning else ""
+    print(f"{incidents} in {tally.readings:,} readings of {tally.series:,} series{learning}.")
+
+
+def print_forecasts(forecasts: Sequence[Forecast], timezone: str) -> None:
+    """As many points of each as fit on a screen, and always its last."""
+    rows = []
+    for forecast in forecasts:
+        stride = -(-len(forecast.points) // max(MOST_ROWS // len(forecasts), 1))
+        for point in reversed(forecast.points[::-stride]):
+            figures = (
+                number(each, point.upper - point.lower) for each in (point.value, point.lower, point.upper)
+            )
+            rows.append((forecast.device, forecast.metric, local_time(point.time, timezone), *figures))
+    print_table(("Device", "Metric", f"Time ({timezone})", "Value", "Lower", "Upper"), rows)
