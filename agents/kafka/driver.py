@@ -46,6 +46,8 @@ class Hooks(Protocol):
 class App(faust.App):
     """One consumer group, with no Faust producer, web server or files."""
 
+    mundane_level = "debug"
+
     class BootStrategy(faust.App.BootStrategy):  # type: ignore[name-defined,misc]
         enable_kafka_producer = False
 
@@ -55,6 +57,8 @@ class App(faust.App):
             loop=asyncio.get_running_loop(),
             broker="kafka://",
             broker_request_timeout=_NEVER,
+            key_serializer="raw",
+            value_serializer="raw",
             recovery_consistency_check=False,
             stream_buffer_maxsize=16,  # changelog records, of up to 900 KB each
             stream_recovery_delay=0,
@@ -113,6 +117,7 @@ class App(faust.App):
 
 
 class _GroupThread(stock.AIOKafkaConsumerThread):
+    mundane_level = "debug"
     app: App
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
@@ -152,6 +157,7 @@ class _GroupThread(stock.AIOKafkaConsumerThread):
 
 
 class _Consumer(stock.Consumer):
+    mundane_level = "debug"
     app: App
     _ends: Mapping[Any, int] = {}
     """Of the changelogs being recovered."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from offkilter.agents.kafka.credentials import Security
 from offkilter.agents.kafka.settings import EMBEDDED, ClusterSettings
 from offkilter.agents.kafka.topics import needed_topics
 
@@ -26,6 +27,6 @@ def with_broker(settings: _Settings) -> Iterator[_Settings]:
     for topic in needed_topics(settings):  # it has no call to create one, but makes any that is asked about
         host.list_topics(topic.name, timeout=30)
     try:
-        yield settings.model_copy(update={"broker": f"{broker.host}:{broker.port}"})
+        yield settings.model_copy(update={"broker": f"{broker.host}:{broker.port}", "security": Security()})
     finally:
         host.close()

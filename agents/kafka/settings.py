@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_
 
 from offkilter.agents.formats.choice import AnyFormat
 from offkilter.agents.formats.native import Native
+from offkilter.agents.kafka.credentials import Security
 from offkilter.models.options import Duration, Options, parse_duration
 
 EMBEDDED = "embedded"
@@ -130,6 +131,8 @@ class ClusterSettings(Options):
         "localhost:9092"
     )
     """`HOST:PORT`, or several. `embedded` needs no Kafka and keeps nothing over a restart."""
+    security: Security = Security()
+    """TLS and SASL."""
     topics: Topics = Topics()
     """Offkilter's own topics."""
     sources: Annotated[tuple[Source, ...], Field(min_length=1)] = (Source(topic="sensors"),)
@@ -171,3 +174,8 @@ class ClusterSettings(Options):
         """The first source topic that takes Offkilter's own JSON."""
         native = (source.topic for source in self.sources if isinstance(source.format, Native))
         return next(filter(None, native), None)
+
+    @property
+    def polled_topic(self) -> str | None:
+        """The source that the alert role writes to, if it polls sensors."""
+        return None

@@ -1,6 +1,6 @@
 """Faust tables whose writes are acknowledged. Faust recovers them; our producer writes their changelogs."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import faust
@@ -12,6 +12,8 @@ from offkilter.agents.kafka.producer import Producer, Record
 
 class Recovered(Store[Any, Any]):
     """A store that Faust fills from a changelog, and that is never written through its table."""
+
+    mundane_level = "debug"
 
     def restore(self, partition: int, offset: int, key: bytes, value: bytes | None) -> None:
         raise NotImplementedError
@@ -43,7 +45,7 @@ class Ledger(Recovered):
     """A small table of bytes in one partition, read afresh at every rebalance."""
 
     def __post_init__(self) -> None:
-        self._entries: dict[bytes, bytes] = {}
+        self.data: dict[bytes, bytes] = {}
 
     async def write(
         self, producer: Producer, changes: Mapping[bytes, bytes | None], also: Iterable[Record] = ()
@@ -56,33 +58,23 @@ class Ledger(Recovered):
 
     def restore(self, partition: int, offset: int, key: bytes, value: bytes | None) -> None:
         if value is None:
-            self._entries.pop(key, None)
+            self.data.pop(key, None)
         else:
-            self._entries[key] = value
+            self.data[key] = value
 
     async def on_rebalance(
         self, assigned: set[TP], revoked: set[TP], newly_assigned: set[TP], generation_id: int = 0
     ) -> None:
-        self._entries.clear()
+        self.data.clear()
 
     def persisted_offset(self, tp: TP) -> int:
         return -1
 
-    def __getitem__(self, key: bytes) -> bytes:
-        return self._entries[key]
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._entries
-
-    def __iter__(self) -> Iterator[bytes]:
-        return iter(self._entries)
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
 
 class Table(faust.Table):  # type: ignore[type-arg]
     """A Faust table on a store of our own class."""
+
+    mundane_level = "debug"
 
     def _new_store(self) -> Recovered:
         assert self.options is not None

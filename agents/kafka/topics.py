@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
-from offkilter.agents.kafka.security import connection
-from offkilter.agents.kafka.settings import EMBEDDED, ClusterSettings
+from offkilter.agents.kafka.security import UnreachableError as UnreachableError
+from offkilter.agents.kafka.security import any_broker, connection
+from offkilter.agents.kafka.settings import ClusterSettings
 from offkilter.models.errors import OffkilterError
 
 log = logging.getLogger(__name__)
@@ -56,14 +57,15 @@ def parse_roles(text: str) -> list[str]:
     return roles
 
 
-def source_topic(name: str) -> Topic:
-    return Topic(name, _RESULT_PARTITIONS, ["ingest"], [])
+def source_topic(name: str, writers: Collection[str] = ()) -> Topic:
+    return Topic(name, _RESULT_PARTITIONS, ["ingest"], writers)
 
 
 def needed_topics(settings: ClusterSettings, roles: Collection[str] = ROLES) -> list[Topic]:
     """Every worker serves the page, which is why all roles read results and write controls."""
     name, shards = settings.topic, settings.topics.partitions
-    topics = [source_topic(source.topic) for source in settings.sources if source.topic]
+    sources = filter(None, (source.topic for source in settings.sources))
+    topics = [source_topic(each, ["alert"] if each == settings.polled_topic else []) for each in sources]
     topics += [
         Topic(name("readings"), shards, ROLES, ROLES, _kept(3 * _DAY_MS)),
         Topic(name("state"), shards, ["score"], ["score"], _COMPACTED),
@@ -81,14 +83,10 @@ def needed_topics(settings: ClusterSettings, roles: Collection[str] = ROLES) -> 
     return [topic for topic in topics if {*topic.readers, *topic.writers} & set(roles)]
 
 
-class UnreachableError(OffkilterError):
-    """No broker answers. It may yet."""
-
-
 @asynccontextmanager
 async def administer(settings: ClusterSettings) -> AsyncIterator[AIOKafkaAdminClient]:
-    if settings.broker == EMBEDDED:
-        raise OffkilterError("the embedded broker exists only inside a worker; give --broker HOST:PORT")
+    async with any_broker(settings):
+        pass  # it names the cause of a failure, which the client would not
     admin = AIOKafkaAdminClient(**connection(settings), request_timeout_ms=15_000)
     try:
         await admin.start()

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from faust.types import TP
@@ -46,6 +46,7 @@ class SeriesStore(Recovered):
 
     def __post_init__(self) -> None:
         self.slots: dict[int, Slot] = {}
+        self.data = _Series(self)  # type: ignore[assignment]
 
     @property
     def timelines(self) -> dict[int, Timeline]:
@@ -74,8 +75,13 @@ class SeriesStore(Recovered):
         except Exception as error:
             log.error("Partition %d has a damaged checkpoint at offset %d: %r", partition, offset, error)
 
+
+class _Series(Mapping[tuple[str, str], SeriesView]):
+    def __init__(self, store: SeriesStore) -> None:
+        self._store = store
+
     def __getitem__(self, key: tuple[str, str]) -> SeriesView:
-        for number, timeline in self.timelines.items():
+        for number, timeline in self._store.timelines.items():
             if number == partition_of(key[0], timeline.partitions) and (
                 view := timeline.engine.describe(*key)
             ):
@@ -83,8 +89,8 @@ class SeriesStore(Recovered):
         raise KeyError(key)
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
-        for timeline in self.timelines.values():
+        for timeline in self._store.timelines.values():
             yield from (series[:2] for series in timeline.engine.survey().series if series)
 
     def __len__(self) -> int:
-        return sum(len(timeline.engine) for timeline in self.timelines.values())
+        return sum(len(timeline.engine) for timeline in self._store.timelines.values())
