@@ -29,7 +29,7 @@ class Control(msgspec.Struct, kw_only=True, frozen=True):
     until: Moment | None = None
     """The end of a silence, by the wall clock."""
     incident: Anomaly | None = None
-    """What is acknowledged or a false alarm: its latest record, with the highest `score` it reached."""
+    """What is acknowledged or a false alarm: the incident's worst record."""
     comment: str = ""
 
     @property
@@ -50,6 +50,8 @@ class Controls:
     def add(self, control: Control) -> None:
         if control.action == "silence":
             self._silences.setdefault(control.device, {})[control.id] = control
+        elif control.incident is not None and control.action == "acknowledge":
+            self._verdicts.setdefault(control.incident.incident, control)
         elif control.incident is not None:
             self._verdicts[control.incident.incident] = control
 

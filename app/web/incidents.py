@@ -5,6 +5,7 @@ from datetime import datetime
 
 import msgspec
 
+from offkilter.agents.metrics.gravity import gravity
 from offkilter.agents.records import Anomaly
 
 
@@ -17,10 +18,6 @@ class Incident(Anomaly, kw_only=True):
     """`acknowledge` or `false_alarm`, once somebody has given one."""
 
 
-def gravity(record: Anomaly) -> tuple[bool, float]:
-    return record.severity == "critical", record.score or 0.0
-
-
 def summarise(records: Iterable[Anomaly]) -> list[Incident]:
     """Worst first. Records may repeat, and come in any order."""
     histories: dict[str, list[Anomaly]] = {}
@@ -29,10 +26,15 @@ def summarise(records: Iterable[Anomaly]) -> list[Incident]:
     return sorted(map(_summarise, histories.values()), key=gravity, reverse=True)
 
 
+def worst_of(history: list[Anomaly]) -> Anomaly:
+    """A closing record counts last: it holds the reading that ended the incident, not one that caused it."""
+    return max(history, key=lambda record: (record.status != "closed", gravity(record), record.seq))
+
+
 def _summarise(history: list[Anomaly]) -> Incident:
     latest = max(history, key=lambda record: record.seq)
-    # A closing record holds the reading that ended the incident, not one that caused it.
-    worst = max(history, key=lambda record: (record.status != "closed", gravity(record), record.seq))
     closed = latest.status == "closed"
     outcome = {"status": "closed" if closed else "open", "reason": latest.reason}
-    return Incident(**msgspec.structs.asdict(worst) | outcome, ended=latest.time if closed else None)
+    return Incident(
+        **msgspec.structs.asdict(worst_of(history)) | outcome, ended=latest.time if closed else None
+    )

@@ -16,18 +16,21 @@ _KEPT_PER_SPAN = 3
 def to_points(readings: Readings, scores: Records | None) -> Records:
     """One `POINT` a reading, all of series 0."""
     points = np.zeros(len(readings), POINT)
-    points["time"], points["value"] = readings.time, readings.value
+    points["time"] = readings.time
     for column in SCORED.names or ():
         points[column] = np.nan if scores is None else scores[column]
+    if scores is None:
+        points["value"] = readings.value
     return points
 
 
 def thin(points: Records, most: int) -> Ints:
     """The positions of at most `most` points of each series, in order of series and time.
 
-    No extreme is lost, so a spike shows however long the series is.
+    Those with no value are left out. No extreme is lost, so a spike shows however long the series is.
     """
     order = np.lexsort((points["time"], points["series"]))
+    order = order[np.isfinite(points["value"][order])]
     if not len(order):
         return order
     starts, counts = _runs(points["series"][order])

@@ -1,30 +1,27 @@
 """What the worker serves over HTTP."""
 
-from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, NonNegativeInt, SecretStr
+from pydantic import Field
 
+from offkilter.agents.metrics.settings import MetricSettings
 from offkilter.models.options import Options
+from offkilter.models.secret import Secret
 
 
 class Http(Options):
     """The page, the API, the metrics and the probes."""
 
-    host: str = "127.0.0.1"
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
     """The address to listen on. `0.0.0.0` lets every machine that can reach this one read the data."""
     port: Annotated[int, Field(ge=0, le=65535)] = 6066
     """0 takes any free port."""
-    token: SecretStr | None = None
+    token: Secret | None = None
     """What a change through the page or the API needs. Without one, they are read-only."""
-    token_file: Path | None = None
-    """A file that holds the token."""
-    names: tuple[str, ...] = ()
+    names: list[str] = []
     """Host names that the page and the API answer to, besides `localhost` and IP addresses. Globs."""
-    exported_series: NonNegativeInt = 1000
-    """How many series a worker exports to Prometheus. Anomalous ones are exported in addition."""
 
 
-class WebSettings(Options):
+class WebSettings(MetricSettings):
     http: Http = Http()
     """What the worker serves over HTTP."""

@@ -125,3 +125,17 @@ tests:
           - exp_labels: {job: offkilter, channel: sms, severity: critical}
             exp_annotations: {summary: Notifications through sms have failed}
       - {eval_time: 30m, alertname: OffkilterNotificationsFailing}
+
+  - name: retries matter only when nothing gets out
+    interval: 1m
+    input_series:
+      - {series: 'offkilter_notifications_total{job="offkilter", channel="dead", outcome="retrying"}', values: 0+1x20}
+      - {series: 'offkilter_notifications_total{job="offkilter", channel="dead", outcome="sent"}', values: 7x20}
+      - {series: 'offkilter_notifications_total{job="offkilter", channel="flaky", outcome="retrying"}', values: 0+1x20}
+      - {series: 'offkilter_notifications_total{job="offkilter", channel="flaky", outcome="sent"}', values: 0+1x20}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: OffkilterChannelDown
+        exp_alerts:
+          - exp_labels: {job: offkilter, channel: dead, severity: critical}
+            exp_annotations: {summary: "Notifications through dead are being retried, and none gets out"}

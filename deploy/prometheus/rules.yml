@@ -76,7 +76,18 @@ groups:
           summary: "Over 5% of the input is rejected as {{ $labels.reason }}"
 
       - alert: OffkilterNotificationsFailing
-        expr: sum by (namespace, job, channel) (increase(offkilter_notifications_total{outcome="failed"}[15m])) > 0
+        expr: |
+          sum by (namespace, job, channel)
+            (increase(offkilter_notifications_total{outcome=~"failed|expired|undelivered"}[15m])) > 0
         labels: {severity: critical}
         annotations:
           summary: "Notifications through {{ $labels.channel }} have failed"
+
+      - alert: OffkilterChannelDown
+        expr: |
+          sum by (namespace, job, channel) (increase(offkilter_notifications_total{outcome="retrying"}[10m])) > 0
+          unless sum by (namespace, job, channel) (increase(offkilter_notifications_total{outcome="sent"}[10m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Notifications through {{ $labels.channel }} are being retried, and none gets out"

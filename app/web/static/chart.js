@@ -61,7 +61,7 @@ function scoreTraces(x, { score, scorers = {} }) {
   return each.length ? each : [line("score", x, score, colour("faint"), below)];
 }
 
-/** The times to show: around an incident, or the approach to a forecast. Null for everything. */
+/** The times to show: those around an incident. Null for everything. */
 function viewOf(time, focus, forecast) {
   if (!focus) return null;
   const position = (when) => time.findLastIndex((each) => each <= Date.parse(when));
@@ -83,7 +83,7 @@ function rangeOf(traces, [from, to]) {
   return high > low ? [low - (high - low) * 0.06, high + (high - low) * 0.06] : undefined;
 }
 
-function drawChart(node, { device, metric, history, incidents, forecast, labelled = [], focus }) {
+function drawChart(node, { device, metric, history, incidents, forecast, labelled = [], focus, revision }) {
   const x = history.time.map(local);
   const scored = history.score.some((score) => score != null);
   const flagged = incidents.filter((each) => each.metric != null && each.value != null);
@@ -128,7 +128,7 @@ function drawChart(node, { device, metric, history, incidents, forecast, labelle
     // Scores run into the hundreds, and what matters is how near they come to 1.
     yaxis2: { ...axis, domain: [0, 0.2], range: [0, 3], fixedrange: true, dtick: 1, title: { text: "score" } },
     shapes,
-    uirevision: JSON.stringify([device, metric, focus?.incident]), // a zoom outlasts new readings
+    uirevision: JSON.stringify([device, metric, focus?.incident, revision]), // a zoom outlasts new readings
   };
   const traces = [...above, ...(scored ? scoreTraces(x, history) : [])];
   return Plotly.react(node, traces, layout, { responsive: true, displayModeBar: false, doubleClick: "autosize" });

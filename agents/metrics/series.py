@@ -1,0 +1,91 @@
+"""The gauges of single series."""
+
+import asyncio
+import math
+from collections.abc import Iterator
+from datetime import timedelta
+
+from prometheus_client.core import GaugeMetricFamily
+
+from offkilter.agents.engine.engine import Engine
+from offkilter.agents.records import Forecast
+from offkilter.models.kernel import Ints
+from offkilter.models.options import SECOND
+
+# PromQL can shift a line only by a fixed time, so a forecast is exported for one of these: the longest
+# that is within the steps below. None is more than 7 times the last, so it is 3 to 24 readings ahead.
+_LEADS = {
+    "1w": timedelta(weeks=1),
+    "1d": timedelta(days=1),
+    "6h": timedelta(hours=6),
+    "1h": timedelta(hours=1),
+    "15m": timedelta(minutes=15),
+    "5m": timedelta(minutes=5),
+    "1m": timedelta(minutes=1),
+    "10s": timedelta(seconds=10),
+    "2s": timedelta(seconds=2),
+}
+_STEPS = 24
+
+_FORECASTS_A_TURN = 100  # and then scoring runs: about 10 ms of work
+
+_HELP = {
+    "value": "The latest reading.",
+    "expected": "What the latest reading was expected to be.",
+    "lower": "The bottom of the range expected of the latest reading.",
+    "upper": "The top of the range expected of the latest reading.",
+    "score": "The score of the latest reading. Above 1 is anomalous.",
+    "forecast_error": "The recent mean distance of a reading from its one-step forecast.",
+    "last_reading_time_seconds": "The event time of the latest reading.",
+    "forecast": "The value forecast for `ahead` after the latest reading.",
+    "forecast_lower": "The bottom of that forecast's interval.",
+    "forecast_upper": "The top of that forecast's interval.",
+}
+
+
+class SeriesGauges:
+    """Filled anew at each scrape, so a series that has gone, or moved to another worker, leaves no trace."""
+
+    def __init__(self) -> None:
+        self._gauges = {
+            name: GaugeMetricFamily(f"offkilter_series_{name}", text, labels=["device", "metric", "ahead"])
+            for name, text in _HELP.items()
+        }
+        self.count = 0
+
+    def __iter__(self) -> Iterator[GaugeMetricFamily]:
+        return iter(self._gauges.values())
+
+    async def add(self, engine: Engine, rows: Ints) -> None:
+        survey = engine.survey()
+        names = {row: series[:2] for row in rows.tolist() if (series := survey.series[row])}
+        kept = list(names)
+        columns = {
+            "value": survey.value[kept],
+            "expected": survey.expected[kept],
+            "lower": survey.lower[kept],
+            "upper": survey.upper[kept],
+            "score": survey.score[kept],
+            "forecast_error": survey.error[kept],
+            "last_reading_time_seconds": survey.time[kept] / SECOND,
+        }
+        for gauge, column in columns.items():
+            for name, value in zip(names.values(), column.tolist(), strict=True):
+                if math.isfinite(value):
+                    self._gauges[gauge].add_metric(name, value)
+        self.count += len(names)
+        wanted = list(names.values())
+        for start in range(0, len(wanted), _FORECASTS_A_TURN):
+            for forecast in engine.forecast(_STEPS, wanted[start : start + _FORECASTS_A_TURN]):
+                self._add_forecast(forecast)
+            await asyncio.sleep(0)
+
+    def _add_forecast(self, forecast: Forecast) -> None:
+        reach = forecast.points[-1].time - forecast.time
+        if ahead := next((name for name, lead in _LEADS.items() if lead <= reach), None):
+            target = forecast.time + _LEADS[ahead]
+            point = min(forecast.points, key=lambda point: abs(point.time - target))
+            labels = (forecast.device, forecast.metric, ahead)
+            self._gauges["forecast"].add_metric(labels, point.value)
+            self._gauges["forecast_lower"].add_metric(labels, point.lower)
+            self._gauges["forecast_upper"].add_metric(labels, point.upper)

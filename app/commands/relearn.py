@@ -1,0 +1,16 @@
+from offkilter.app.arguments import Broker, Config
+from offkilter.app.web.arguments import Comment, Device, Metric
+
+
+def relearn(
+    device: Device, metric: Metric = None, comment: Comment = "", config: Config = None, broker: Broker = None
+) -> None:
+    """Forget what was learnt about a device or series, close its incidents, and start afresh."""
+    from offkilter.app.settings import load_settings
+    from offkilter.app.web.steering import name_of
+    from offkilter.app.web.terminal import order
+
+    order(
+        load_settings(config, broker=broker), action="relearn", device=device, metric=metric, comment=comment
+    )
+    print(f"{name_of(device, metric)} will be learnt afresh from its next reading.")

@@ -1,0 +1,178 @@
+"""The JSON API, which the page uses too."""
+
+import asyncio
+import time
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+from aiohttp import web
+from pydantic import Field
+
+from offkilter.agents.engine.output import SeriesView
+from offkilter.agents.records import Anomaly, to_json
+from offkilter.app.settings import Settings
+from offkilter.app.web.archive import UnknownError
+from offkilter.app.web.guard import check_token
+from offkilter.app.web.history import read_history
+from offkilter.app.web.incidents import Incident, summarise
+from offkilter.app.web.questions import Answer, Question
+from offkilter.app.web.steering import Order, Text, give, name_of
+from offkilter.app.web.workers import Workers
+from offkilter.models.options import Options
+
+# However many pages are open, the anomalies topic is read back no more often than this.
+_RECENT_SECONDS = 2
+
+Limit = Annotated[int, Field(ge=1, le=1000)]
+
+
+class Search(Options):
+    q: Annotated[str, Field(max_length=200)] = ""
+    device: Text | None = None
+    limit: Limit = 100
+
+
+class Listing(Options):
+    status: Literal["open", "closed"] = "open"
+    device: Text | None = None
+    metric: Text | None = None
+    limit: Limit = 100
+
+
+class Named(Options):
+    device: Text
+    metric: Text
+
+
+class Past(Named):
+    limit: Annotated[int, Field(ge=1, le=100_000)] = 1000
+
+
+class Ahead(Named):
+    horizon: Annotated[int, Field(ge=1, le=1000)] = 60
+
+
+def reply(content: Any, status: int = 200) -> web.Response:
+    return web.Response(body=to_json(content), status=status, content_type="application/json")
+
+
+def in_words(view: SeriesView) -> str:
+    state = f"learning: {view.readings} of {view.needed} readings" if view.state == "learning" else view.state
+    return "; ".join([state, *view.notes])
+
+
+class Api:
+    def __init__(self, settings: Settings, workers: Workers) -> None:
+        self._settings = settings
+        self._workers = workers
+        self._archive = workers.archive
+        self._reading = asyncio.Lock()
+        self._recent: tuple[float, list[Anomaly]] = (0, [])
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/api/status", self.status),
+            web.get("/api/incidents", self.incidents),
+            web.get("/api/incidents/{id}", self.incident),
+            web.get("/api/series", self.search),
+            web.get("/api/series/state", self.state),
+            web.get("/api/series/statistics", self.statistics),
+            web.get("/api/series/forecast", self.forecast),
+            web.get("/api/series/history", self.history),
+            web.get("/api/silences", self.silences),
+            web.post("/api/controls", self.control),
+        ]
+
+    async def status(self, request: web.Request) -> web.Response:
+        counts, missing = await self._workers.ask(Question(about="counts"))
+        settings = self._settings
+        about = {"name": settings.name, "timezone": settings.timezone, "writable": bool(settings.http.token)}
+        return reply(about | {"series": counts.states, "missing_partitions": missing})
+
+    async def incidents(self, request: web.Request) -> web.Response:
+        """Open ones come from the workers, and closed ones from the anomalies topic."""
+        asked = Listing.model_validate(dict(request.query))
+        if asked.status == "open":
+            found, missing = await self._workers.ask(
+                Question(about="incidents", device=asked.device, metric=asked.metric, limit=asked.limit)
+            )
+            incidents, total = summarise(found.incidents), found.total
+        else:
+            records = await (
+                self._archive.anomalies_of(asked.device) if asked.device else self._read_recent()
+            )
+            wanted = (each for each in records if asked.metric is None or each.metric in (None, asked.metric))
+            closed = [each for each in summarise(wanted) if each.ended]
+            newest = {each.incident for each in sorted(closed, key=_end)[-asked.limit :]}
+            incidents, total, missing = [each for each in closed if each.incident in newest], len(closed), []
+        marked = [self._mark(incident) for incident in incidents]
+        return reply({"incidents": marked, "total": total, "missing_partitions": missing})
+
+    async def incident(self, request: web.Request) -> web.Response:
+        return reply(self._mark(summarise(await self._archive.incident(request.match_info["id"]))[0]))
+
+    async def search(self, request: web.Request) -> web.Response:
+        asked = Search.model_validate(dict(request.query))
+        found, missing = await self._workers.ask(
+            Question(about="search", text=asked.q, device=asked.device, limit=asked.limit)
+        )
+        return reply({"series": found.series, "total": found.total, "missing_partitions": missing})
+
+    async def state(self, request: web.Request) -> web.Response:
+        view, _ = await self._series(Named.model_validate(dict(request.query)))
+        until = self._workers.controls.silenced_until(view.device, view.metric, datetime.now(UTC))
+        return reply(msgspec.structs.asdict(view) | {"words": in_words(view), "silenced_until": until})
+
+    async def statistics(self, request: web.Request) -> web.Response:
+        view, _ = await self._series(Named.model_validate(dict(request.query)))
+        windows = [{"window": name, **msgspec.structs.asdict(each)} for name, each in view.windows.items()]
+        return reply({"windows": windows})
+
+    async def forecast(self, request: web.Request) -> web.Response:
+        asked = Ahead.model_validate(dict(request.query))
+        _, found = await self._series(asked, asked.horizon)
+        return reply(found.forecast or {"device": asked.device, "metric": asked.metric, "points": []})
+
+    async def history(self, request: web.Request) -> web.Response:
+        asked = Past.model_validate(dict(request.query))
+        async with self._reading:  # one at a time, so that charts cannot crowd out scoring
+            return reply(
+                await read_history(self._settings, self._archive, asked.device, asked.metric, asked.limit)
+            )
+
+    async def silences(self, request: web.Request) -> web.Response:
+        await self._workers.following.wait()
+        return reply({"silences": list(self._workers.controls.silences(datetime.now(UTC)))})
+
+    async def control(self, request: web.Request) -> web.Response:
+        check_token(self._settings.http, request)
+        return reply(await give(Order.model_validate_json(await request.read()), self._workers), 202)
+
+    async def _series(self, asked: Named, horizon: int = 0) -> tuple[SeriesView, Answer]:
+        found, missing = await self._workers.ask(
+            Question(about="series", device=asked.device, metric=asked.metric, horizon=horizon)
+        )
+        if missing:
+            raise web.HTTPServiceUnavailable(
+                text=f"no worker answers for partition {missing[0]}, which has it"
+            )
+        if found.view is None:
+            raise UnknownError(f"there is no series {name_of(asked.device, asked.metric)}")
+        return found.view, found
+
+    async def _read_recent(self) -> list[Anomaly]:
+        if time.monotonic() > self._recent[0]:
+            records = await self._archive.recent_anomalies()
+            self._recent = time.monotonic() + _RECENT_SECONDS, records
+        return self._recent[1]
+
+    def _mark(self, incident: Incident) -> Incident:
+        controls = self._workers.controls
+        incident.silenced_until = controls.silenced_until(incident.device, incident.metric, datetime.now(UTC))
+        incident.verdict = verdict.action if (verdict := controls.verdict(incident.incident)) else None
+        return incident
+
+
+def _end(incident: Incident) -> datetime:
+    return incident.ended or incident.time

@@ -1,0 +1,67 @@
+"""Who may read, and who may change things."""
+
+import hmac
+import ipaddress
+from fnmatch import fnmatchcase
+
+from aiohttp import hdrs, web
+
+from offkilter.app.web.settings import Http
+
+# Plotly writes a style element. No script runs that this server did not send as a file.
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline';"
+    " connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+def check_host(http: Http, request: web.Request) -> None:
+    """A site can point a name of its own at this machine, and so pass for the page in a visitor's browser."""
+    try:
+        host = (request.url.host or "").lower()
+    except ValueError:
+        raise web.HTTPBadRequest(text="the Host header is not a host name") from None
+    known = ("localhost", http.host, *http.names)
+    if not _is_address(host) and not any(fnmatchcase(host, name.lower()) for name in known):
+        raise web.HTTPForbidden(text=f"to be served as {host!r}, add that name to `http.names`")
+
+
+def check_site(request: web.Request) -> None:
+    """Another site may link to the page, and do nothing more."""
+    if request.path == "/" and request.method == hdrs.METH_GET:
+        return
+    if site := request.headers.get("Sec-Fetch-Site"):
+        foreign = site not in ("same-origin", "none")
+    else:  # browsers send that header only to HTTPS and loopback
+        origin = request.headers.get(hdrs.ORIGIN)
+        foreign = origin is not None and origin.partition("://")[2] != request.host
+    if foreign:
+        raise web.HTTPForbidden(text="requests from other sites are refused")
+
+
+def check_token(http: Http, request: web.Request) -> None:
+    if http.token is None:
+        raise web.HTTPForbidden(text="read-only: set OFFKILTER_HTTP__TOKEN to allow changes from here")
+    scheme, _, given = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
+    wanted = http.token.get_secret_value().encode()
+    if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(errors="replace"), wanted):
+        raise web.HTTPUnauthorized(
+            text="a change needs the token of `http.token`, sent as `Authorization: Bearer`",
+            headers={hdrs.WWW_AUTHENTICATE: "Bearer"},
+        )
+
+
+def is_loopback(host: str) -> bool:
+    return host == "localhost" or (_is_address(host) and ipaddress.ip_address(host).is_loopback)
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
