@@ -11,10 +11,10 @@ from offkilter.agents.alerts.bolt.cloud import BoltCloud
 from offkilter.agents.alerts.bolt.polling import poll_forever
 from offkilter.agents.alerts.book import Book
 from offkilter.agents.alerts.channels.base import Connections
-from offkilter.agents.alerts.http import open_session
 from offkilter.agents.alerts.lanes.base import Lane
-from offkilter.agents.alerts.notification import DeliveryError, Notification
+from offkilter.agents.alerts.notification import Notification
 from offkilter.agents.alerts.settings import AlertSettings
+from offkilter.agents.outbound import DeliveryError, open_session
 
 log = logging.getLogger(__name__)
 

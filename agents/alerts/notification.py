@@ -1,4 +1,4 @@
-"""What is handed to a channel, what can go wrong with it, and the record of how it went."""
+"""What is handed to a channel, and the record of how it went."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,20 +10,7 @@ import msgspec
 from offkilter.agents.alerts.state import Event
 from offkilter.agents.records import Anomaly, Point
 
-Fault = Literal["busy", "unknown", "broken", "refused"]
-"""`busy`: it was not taken, so it is safe to retry. `unknown`: it may have been. `broken`: the channel's
-settings are wrong. `refused`: this message or recipient will never be taken."""
-
 Result = Literal["sent", "retrying", "failed", "expired", "suppressed", "delivered", "undelivered"]
-
-
-class DeliveryError(Exception):
-    """Its reason holds no secret: it goes to the log and to the alerts topic."""
-
-    def __init__(self, fault: Fault, reason: str, retry_after: float = 0.0) -> None:
-        super().__init__(reason)
-        self.fault = fault
-        self.retry_after = retry_after
 
 
 @dataclass(frozen=True, slots=True)

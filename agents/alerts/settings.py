@@ -11,11 +11,11 @@ from offkilter.agents.alerts.channels.bolt import BoltPin
 from offkilter.agents.alerts.channels.log import Log
 from offkilter.agents.alerts.channels.sms import Sms
 from offkilter.agents.alerts.channels.webhook import Webhook
-from offkilter.agents.alerts.http import web_address
 from offkilter.agents.alerts.routes import Grouping, Maintenance, Route
 from offkilter.agents.alerts.several import Several
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.kafka.settings import ClusterSettings
+from offkilter.agents.outbound import web_address
 from offkilter.models.options import Duration, Options
 from offkilter.models.secret import Secret
 
@@ -88,3 +88,7 @@ class AlertSettings(EngineSettings, ClusterSettings):
         if self.bolt and self.bolt.poll and not self.native_topic:
             raise ValueError("`bolt.poll` needs a source with a `topic` in the native format, to publish to")
         return self
+
+    @property
+    def polled_topic(self) -> str | None:
+        return self.native_topic if self.bolt and self.bolt.poll else None

@@ -102,4 +102,4 @@ class Term:
             NOTIFICATIONS.labels(alert.channel or "", alert.outcome).inc()
 
     async def _publish(self, key: bytes, reading: bytes) -> None:
-        await self._link.producer.write([Record(self._settings.native_topic or "", key, reading)])
+        await self._link.producer.write([Record(self._settings.polled_topic or "", key, reading)])

@@ -9,10 +9,10 @@ from offkilter.agents.alerts.bolt.budget import CallBudget
 from offkilter.agents.alerts.bolt.cloud import BoltCloud
 from offkilter.agents.alerts.bolt.settings import PACES
 from offkilter.agents.alerts.channels.base import Channel, Connections
-from offkilter.agents.alerts.http import open_session
-from offkilter.agents.alerts.notification import DeliveryError, Notice, Notification
+from offkilter.agents.alerts.notification import Notice, Notification
 from offkilter.agents.alerts.settings import AlertSettings
 from offkilter.agents.alerts.state import Ledger
+from offkilter.agents.outbound import DeliveryError, open_session
 from offkilter.agents.records import Anomaly, identify
 
 _RECEIPT_WAITS = (0.0, 2.0, 3.0)

@@ -60,8 +60,12 @@ async def any_broker(settings: ClusterSettings) -> AsyncIterator[AIOKafkaConnect
     for host, port, _ in collect_hosts(settings.broker):
         try:
             broker = await create_conn(host, port, **options)
-            await broker.send(MetadataRequest([]))  # a refused token shows only now
-            break
+            if (await broker.send(MetadataRequest([]))).brokers:
+                break
+            broker.close()
+            if isinstance(settings.security.sasl, OAuth):  # aiokafka takes a refusal for a success
+                raise errors.AuthenticationFailedError("the token was refused")
+            cause = "it names no broker, as a listener does that is starting or wants SASL"
         except ssl.SSLCertVerificationError as error:
             raise OffkilterError(
                 f"the certificate of {host}:{port} is not trusted: {error.verify_message.rstrip('.')};"
@@ -99,6 +103,5 @@ def _cause(error: BaseException, security: Security) -> str:
     guesses = [
         "does not speak TLS, or wants a client certificate that it trusts" if security.tls else "wants TLS",
         *([] if security.sasl else ["wants SASL"]),
-        *(["refuses the token"] if isinstance(security.sasl, OAuth) else []),
     ]
     return f"it hung up, as a listener does that {', or '.join(guesses)}"

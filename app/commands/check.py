@@ -1,28 +1,33 @@
+from typing import Annotated
+
+import typer
+
 from offkilter.app.arguments import Broker, Config
+from offkilter.app.commands.worker import Roles
 
 
-def check(config: Config = None, broker: Broker = None) -> None:
-    """Validate the configuration, the connection and the topics. It changes nothing."""
+def check(
+    config: Config = None,
+    broker: Broker = None,
+    roles: Roles = "ingest,score,alert",
+    notify: Annotated[bool, typer.Option("--notify", help="Send a test through each alert channel.")] = False,
+) -> None:
+    """Validate the configuration, the connection, the topics and the access rights."""
     import asyncio
     import logging
 
-    from offkilter.agents.kafka.topics import administer, check_counts, count_partitions, needed_topics
+    from offkilter.agents.kafka.topics import parse_roles
+    from offkilter.app.checkup import check_channels, check_cluster
     from offkilter.app.settings import load_settings
     from offkilter.models.errors import OffkilterError
 
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    settings = load_settings(config, broker=broker)
+    settings, chosen = load_settings(config, broker=broker), parse_roles(roles)
     print("The configuration is valid.")
-    names = [topic.name for topic in needed_topics(settings)]
-
-    async def count() -> dict[str, int]:
-        async with administer(settings) as admin:
-            return await count_partitions(admin, names)
-
-    counts = asyncio.run(count())
-    print(f"Kafka answers at {settings.broker}.")
-    check_counts(settings, counts)
-    if missing := ", ".join(name for name in names if name not in counts):
-        if not settings.topics.create:
-            raise OffkilterError(f"these topics do not exist or may not be described: {missing}")
-        print(f"A worker will make these topics: {missing}.")
+    problems = asyncio.run(check_cluster(settings, chosen))
+    if notify:
+        problems += asyncio.run(check_channels(settings))
+    if problems:
+        raise OffkilterError(
+            "\n  ".join([f"{len(problems)} problems:", *problems]) if problems[1:] else problems[0]
+        )

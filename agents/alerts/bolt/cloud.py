@@ -15,9 +15,8 @@ from yarl import URL
 
 from offkilter.agents.alerts.bolt.budget import CallBudget
 from offkilter.agents.alerts.bolt.settings import BoltAccount
-from offkilter.agents.alerts.http import bounded, require_success
-from offkilter.agents.alerts.notification import DeliveryError
 from offkilter.agents.alerts.wording import tidy
+from offkilter.agents.outbound import DeliveryError, bounded, require_success
 
 _HIGHEST_ANALOG = 1024
 

@@ -10,8 +10,8 @@ from prometheus_client import Counter
 
 from offkilter.agents.alerts.bolt.cloud import BoltCloud
 from offkilter.agents.alerts.bolt.settings import Poll
-from offkilter.agents.alerts.notification import DeliveryError
 from offkilter.agents.metrics.pipeline import REGISTRY
+from offkilter.agents.outbound import DeliveryError
 from offkilter.agents.records import to_json
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from offkilter.agents.alerts.http import PrivateUrl, Timeout
+from offkilter.agents.outbound import PrivateUrl, Timeout
 from offkilter.models.options import Duration, Options
 from offkilter.models.secret import Secret
 

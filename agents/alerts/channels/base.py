@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field, PositiveInt
 
-from offkilter.agents.alerts.http import Timeout, bounded
-from offkilter.agents.alerts.notification import DeliveryError, Notification
+from offkilter.agents.alerts.notification import Notification
 from offkilter.agents.alerts.wording import compose
+from offkilter.agents.outbound import DeliveryError, Timeout, bounded
 from offkilter.models.options import Duration, Options
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from offkilter.agents.alerts.channels.base import Connections, MessageChannel, RateLimit
-from offkilter.agents.alerts.http import PrivateUrl, bounded, fault_of
-from offkilter.agents.alerts.notification import DeliveryError, Fault, Notification
+from offkilter.agents.alerts.notification import Notification
 from offkilter.agents.alerts.several import Several
+from offkilter.agents.outbound import DeliveryError, Fault, PrivateUrl, bounded, fault_of
 from offkilter.models.secret import Secret
 
 _VALIDITY = 15 * 60

@@ -8,9 +8,9 @@ from typing import Literal
 from pydantic import SecretStr, field_validator
 
 from offkilter.agents.alerts.channels.base import Connections, MessageChannel
-from offkilter.agents.alerts.http import require_success, web_address
 from offkilter.agents.alerts.notification import Notification
 from offkilter.agents.alerts.several import Several
+from offkilter.agents.outbound import require_success, web_address
 from offkilter.agents.records import to_json
 from offkilter.models.secret import Secret
 

@@ -5,9 +5,10 @@ from typing import Generic, TypeVar
 
 from offkilter.agents.alerts.channels.base import Channel
 from offkilter.agents.alerts.desk import Desk
-from offkilter.agents.alerts.notification import DeliveryError, Notification, Result
+from offkilter.agents.alerts.notification import Notification, Result
 from offkilter.agents.alerts.routes import Route
 from offkilter.agents.alerts.state import Incident
+from offkilter.agents.outbound import DeliveryError
 
 _FIRST_RETRY = 1
 _LONGEST_RETRY = 120

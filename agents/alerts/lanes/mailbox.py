@@ -12,9 +12,10 @@ from offkilter.agents.alerts.desk import PATIENCE, Desk
 from offkilter.agents.alerts.hours import within
 from offkilter.agents.alerts.lanes.base import Lane
 from offkilter.agents.alerts.lanes.groups import Group, Groups, group_key
-from offkilter.agents.alerts.notification import DeliveryError, Notice, Notification
+from offkilter.agents.alerts.notification import Notice, Notification
 from offkilter.agents.alerts.routes import Route
 from offkilter.agents.alerts.state import Event, Incident, Item, Memo, Pending, Quota, Told
+from offkilter.agents.outbound import DeliveryError
 from offkilter.agents.records import identify
 
 _MOST_IN_A_MESSAGE = 5000

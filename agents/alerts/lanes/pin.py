@@ -3,8 +3,9 @@
 from offkilter.agents.alerts.channels.base import Channel
 from offkilter.agents.alerts.desk import Desk
 from offkilter.agents.alerts.lanes.base import Lane
-from offkilter.agents.alerts.notification import DeliveryError, Notification
+from offkilter.agents.alerts.notification import Notification
 from offkilter.agents.alerts.state import Incident
+from offkilter.agents.outbound import DeliveryError
 from offkilter.agents.records import identify
 
 _REASSERT = 600

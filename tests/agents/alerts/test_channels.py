@@ -20,11 +20,11 @@ from offkilter.agents.alerts.bolt.cloud import BoltCloud
 from offkilter.agents.alerts.bolt.settings import PACES
 from offkilter.agents.alerts.book import Book
 from offkilter.agents.alerts.channels.base import Connections
-from offkilter.agents.alerts.http import open_session
-from offkilter.agents.alerts.notification import DeliveryError, Notice, Notification
+from offkilter.agents.alerts.notification import Notice, Notification
 from offkilter.agents.alerts.settings import AlertSettings, AnyChannel
 from offkilter.agents.alerts.state import Ledger
 from offkilter.agents.alerts.trial import try_channels
+from offkilter.agents.outbound import DeliveryError, open_session
 from tests.agents.alerts import services
 from tests.agents.alerts.services import DROP, HANG, SECRET, Service, Twilio, sms
 from tests.agents.alerts.timeline import anomaly

@@ -6,8 +6,8 @@ import pytest
 
 from offkilter.agents.alerts.bolt.budget import CallBudget
 from offkilter.agents.alerts.bolt.settings import PACES
-from offkilter.agents.alerts.notification import DeliveryError
 from offkilter.agents.alerts.state import Ledger
+from offkilter.agents.outbound import DeliveryError
 from tests.agents.alerts.services import sms
 from tests.agents.alerts.timeline import HOUR, MINUTE, Timeline
 

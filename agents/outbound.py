@@ -1,4 +1,4 @@
-"""What the services' HTTP has in common: which failures may be retried, and which addresses are safe."""
+"""HTTP to outside services: which failures may be retried, and which addresses are safe."""
 
 import asyncio
 import ipaddress
@@ -6,12 +6,11 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from offkilter.agents.alerts.notification import DeliveryError, Fault
 from offkilter.models.options import Duration
 
 if TYPE_CHECKING:  # every command loads the settings, and few need aiohttp
@@ -21,6 +20,20 @@ _LONGEST_RETRY_AFTER = 3600
 """Seconds. A service that asks for more is probed at this pace all the same."""
 
 Timeout = Annotated[Duration, Field(gt=timedelta(0))]
+
+
+Fault = Literal["busy", "unknown", "broken", "refused"]
+"""`busy`: it was not taken, so it is safe to retry. `unknown`: it may have been. `broken`: the channel's
+settings are wrong. `refused`: this message or recipient will never be taken."""
+
+
+class DeliveryError(Exception):
+    """Its reason holds no secret: it goes to the log and to the alerts topic."""
+
+    def __init__(self, fault: Fault, reason: str, retry_after: float = 0.0) -> None:
+        super().__init__(reason)
+        self.fault = fault
+        self.retry_after = retry_after
 
 
 def web_address(url: str) -> str:
