@@ -3,13 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Annotated, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BeforeValidator
 
 from offkilter.agents.readings import Series
 from offkilter.models.options import Options
+
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(
+        lambda given: (given,) if isinstance(given, str | int | float) else given,
+        json_schema_input_type=str | float | list[str | float],
+    ),
+]
+"""An option that takes one name or a list."""
 
 
 class Messages(Protocol):
@@ -42,6 +52,8 @@ class Decoded:
 
 class Format(Options, ABC):
     """A format with its options."""
+
+    name: str
 
     @abstractmethod
     async def decode(self, messages: Messages, timezone: str) -> Decoded:

@@ -5,7 +5,7 @@ from offkilter.agents.readings import Series
 MAX_MESSAGE_BYTES = 1 << 23  # eight times a broker's default, which it applies after compression
 MAX_READINGS_PER_MESSAGE = 1 << 16
 MAX_NESTING = 16  # levels of objects and arrays in which values are looked for
-MAX_NAME_LENGTH = 1024  # characters of a device, a metric, a label or its value; tags make long devices
+MAX_NAME_LENGTH = 2048  # characters of a device, a metric, a label or its value; tags make long devices
 MAX_LABELS = 64
 
 

@@ -1,8 +1,6 @@
 """Offkilter's own JSON: one reading, one device's values at one time, or an array of those."""
 
-import json
 from datetime import datetime
-from functools import lru_cache
 from itertools import chain
 from typing import Any, Literal
 
@@ -14,6 +12,7 @@ from offkilter.agents.formats.limits import MAX_MESSAGE_BYTES
 from offkilter.agents.formats.rejection import FAULTS, TOO_LARGE, explain
 from offkilter.agents.formats.rows import Rows, checked
 from offkilter.agents.formats.times import to_micros
+from offkilter.agents.formats.values import json_parser
 from offkilter.agents.readings import Labels
 
 
@@ -31,7 +30,8 @@ class Entry(msgspec.Struct, gc=False):
 
 Body = Entry | list[Entry]
 
-_parse = msgspec.json.Decoder(Body, strict=False).decode  # not strict: a number may be in quotes
+_parse = msgspec.json.Decoder(Body, strict=False).decode
+_parse_leniently = json_parser(Body)  # the same but for NaN, behind a call that costs a fifth more
 
 
 class Native(Format):
@@ -46,7 +46,7 @@ class Native(Format):
             return decoded
         for rows.position, body in enumerate(bodies):
             for entry in body if isinstance(body, list) else (body,):
-                device, labels = f"{entry.device}", _labels(*entry.labels.items()) if entry.labels else ()
+                device, labels = f"{entry.device}", _labels(entry.labels) if entry.labels else ()
                 if entry.values is not None and entry.value is msgspec.UNSET:
                     series = [(device, metric, labels) for metric in entry.values]
                     rows.add(series, entry.values.values(), entry.time)
@@ -70,12 +70,16 @@ class Native(Format):
         while len(bodies) < len(values):
             try:
                 bodies.extend(map(_parse, rest))  # keeps what came before a failure
-            except FAULTS as error:
-                value, body = values[len(bodies)], _with_nan(values[len(bodies)])
-                if value and body is None:
-                    rows.rejected[len(bodies)] = explain(self.name, value, error)
-                bodies.append(body or [])
+            except FAULTS:
+                bodies.append(self._parse_odd(values[len(bodies)], len(bodies), rows))
         return bodies
+
+    def _parse_odd(self, value: bytes, position: int, rows: Rows) -> Body:
+        try:
+            return _parse_leniently(value) if value else []
+        except FAULTS as error:
+            rows.rejected[position] = explain(self.name, value, error)
+            return []
 
 
 def _one_reading_each(bodies: list[Any], rows: Rows, timezone: str) -> Decoded | None:
@@ -93,7 +97,7 @@ def _one_reading_each(bodies: list[Any], rows: Rows, timezone: str) -> Decoded |
     except TypeError:
         return None
     series = [
-        (f"{entry.device}", entry.metric, _labels(*entry.labels.items()) if entry.labels else ())
+        (f"{entry.device}", entry.metric, _labels(entry.labels) if entry.labels else ())
         for entry in bodies
         if entry.values is None and entry.metric
     ]
@@ -103,16 +107,5 @@ def _one_reading_each(bodies: list[Any], rows: Rows, timezone: str) -> Decoded |
     return checked(series, time, value, message, rows.rejected)
 
 
-@lru_cache(1024)
-def _labels(*labels: tuple[str, str | int]) -> Labels:
-    return tuple(sorted([(name, f"{value}") for name, value in labels]))
-
-
-def _with_nan(value: bytes) -> Body | None:
-    """NaN and Infinity are not JSON, but Python and many devices write them for a failed reading."""
-    if b"NaN" not in value and b"Infinity" not in value:
-        return None
-    try:
-        return msgspec.convert(json.loads(value), Body, strict=False)
-    except FAULTS:
-        return None
+def _labels(labels: dict[str, str | int]) -> Labels:
+    return tuple(sorted(zip(labels, map(str, labels.values()), strict=False)))

@@ -1,7 +1,6 @@
 """Gathers what a format finds in each message into columns."""
 
 from collections.abc import Collection, Iterable
-from itertools import compress
 
 import numpy as np
 
@@ -45,7 +44,7 @@ class Rows:
 def checked(
     series: list[Series], time: Ints, value: Floats, message: Ints, rejected: dict[int, str]
 ) -> Decoded:
-    """Reject what is past the limits, and leave out every reading of a rejected message."""
+    """Reject what is past the limits, drop the readings of rejected messages, and put each one's in order."""
     for position in message[time == NO_TIME].tolist():
         rejected.setdefault(position, "it has no time within the years 1678 to 2261")
     if len(message) > MAX_READINGS_PER_MESSAGE:
@@ -53,11 +52,13 @@ def checked(
             rejected.setdefault(
                 position, f"it has more than the limit of {MAX_READINGS_PER_MESSAGE} readings"
             )
-    if rejected and not (keep := ~np.isin(message, list(rejected))).all():
+    if rejected or np.any((time[1:] < time[:-1]) & (message[1:] == message[:-1])):
+        order = np.lexsort((time, message))  # a message may list its readings newest first
+        order = order[~np.isin(message[order], list(rejected))]
         series, time, value, message = (
-            list(compress(series, keep.tolist())),
-            time[keep],
-            value[keep],
-            message[keep],
+            [series[at] for at in order.tolist()],
+            time[order],
+            value[order],
+            message[order],
         )
     return Decoded(series, time, value, message, sorted(rejected.items()))

@@ -14,7 +14,7 @@ from offkilter.models.kernel import Floats, Ints, kernel
 Time = float | datetime | None
 """A number counts from 1970. None stands for the record's Kafka timestamp."""
 
-NO_TIME = LATEST_TIME + 1
+NO_TIME = LATEST_TIME + 1000  # which a float holds exactly
 """Stands for any time outside the span of a reading's."""
 
 # A count of seconds reaches 1e11 in the year 5138, and a count of ms passed it in 1973. So the size of a

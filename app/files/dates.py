@@ -28,11 +28,12 @@ _CLOCK = (
     r"(?P<hour>00?)(?:[:.h](?P<minute>00?)(?:[:.](?P<second>00?)(?:[.,](?P<fraction>0{1,6})0*)?)?|(?= ?[ap]))"
     r"(?: ?(?P<half>[ap])\.?m\.?)?"
 )
-_ZONE = rf" ?(?P<zone>{'|'.join(_ZONES)})? ?(?:(?P<sign>[-+])(?P<east>00?)(?::?(?P<east_minutes>00))?(?: [a-z]+)?)?"
+_OFFSET = r"(?P<sign>[-+])(?P<east>00?)(?::?(?P<east_minutes>00))?(?: [a-z]+)?"
+_ZONE = rf" ?(?P<zone>{'|'.join(_ZONES)})? ?(?:{_OFFSET})?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]* )?"
 _DATES = (
     rf"(?P<y>0000){_GAP}(?P<m>00?|{_NAME}){_GAP}{_DAY}",
-    rf"(?P<a>00?)(?P<gap>[-/.]) ?(?P<b>00?)(?P=gap) ?(?P<c>0000|00)\.?",
+    r"(?P<a>00?)(?P<gap>[-/.]) ?(?P<b>00?)(?P=gap) ?(?P<c>0000|00)\.?",
     rf"{_DAY}(?:{_GAP})?(?P<m>{_NAME})(?:{_GAP})?(?P<y>0000|00)",
     rf"(?P<m>{_NAME}){_GAP}{_DAY}{_GAP}(?P<y>0000|00)",
 )

@@ -3,7 +3,7 @@
 import csv
 import re
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from offkilter.app.files.dates import is_date
 from offkilter.app.files.names import plain, time_part, time_rank
@@ -41,11 +41,7 @@ def find_header(lines: list[str], options: FileOptions) -> Header:
     # The header is the best of the rows of words that stand above a run of data.
     filled = [line for line, row in enumerate(rows) if len(row) > 1 and any(row)]
     runs = [(data, list(run)) for data, run in groupby(filled, lambda line: _is_data(rows[line], options))]
-    tables = [
-        (max(above, key=merit), below)
-        for (_, above), (data, below) in zip(runs, runs[1:], strict=False)
-        if data
-    ]
+    tables = [(max(above, key=merit), below) for (_, above), (data, below) in pairwise(runs) if data]
     if not tables:
         raise OffkilterError(_why_no_table(lines, [data for data, _ in runs]))
     sure = [(line, below) for line, below in tables if merit(line)[0] and len(below) >= _ROWS_OF_A_TABLE]

@@ -41,8 +41,8 @@ _SIMPLE = re.compile(r"[-+−]?[$€£]?(\d[\d.,' ]*|[.,]\d+)([eE][-+]?\d+)?( ?[
 
 def _valid(mark: str) -> str:
     """The digits of a number with this decimal mark. India groups by twos before the last three."""
-    group = "," if mark == "." else r"\."
-    return rf"^([0-9]*|[1-9][0-9]{{0,2}}(({group}|{_SPACERS})[0-9]{{2,3}})*({group}|{_SPACERS})[0-9]{{3}})([{mark}][0-9]+)?$"
+    group = f"({_SPACERS}|[{',' if mark == '.' else '.'}])"
+    return rf"^([0-9]*|[1-9][0-9]{{0,2}}({group}[0-9]{{2,3}})*{group}[0-9]{{3}})([{mark}][0-9]+)?$"
 
 
 def is_number(text: str) -> bool:

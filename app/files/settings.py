@@ -1,16 +1,11 @@
 """How files are read, where they do not settle it themselves."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import field_validator
 
+from offkilter.agents.formats.base import Names
 from offkilter.models.options import Options
-
-Names = Annotated[
-    tuple[str, ...],
-    BeforeValidator(lambda given: (given,) if isinstance(given, str | int | float) else given),
-]
-"""One or a list."""
 
 
 class FileOptions(Options):

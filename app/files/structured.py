@@ -1,22 +1,21 @@
 """JSON Lines and Parquet, as tables."""
 
-import json
 from collections.abc import Iterator
 from typing import IO, Any, TextIO
 
-import msgspec
 import numpy as np
 import polars as pl
 
 from offkilter.agents.formats.limits import MAX_NESTING
 from offkilter.agents.formats.rejection import FAULTS
+from offkilter.agents.formats.values import json_parser
 from offkilter.app.files.table import CHUNK_CHARACTERS, Table, distinct_names, tidy
 from offkilter.models.errors import OffkilterError
 
 _PARQUET_CELLS = 1 << 20  # read at a time
 _MAX_JSON_KEYS = 2000  # each becomes a column as long as the file
 
-_parse = msgspec.json.Decoder(dict[str, Any]).decode
+_parse = json_parser(dict[str, Any])
 
 
 def json_tables(lines: list[str], rest: TextIO) -> Iterator[Table]:
@@ -47,14 +46,11 @@ def json_tables(lines: list[str], rest: TextIO) -> Iterator[Table]:
 
 def _row(line: str, number: int) -> dict[str, Any] | None:
     try:
-        return _parse(line)
+        return _parse(line.encode())
     except FAULTS as error:
         if not line.strip() or line.startswith(("#", "//")):
             return None
-        try:  # Python writes NaN, which strict JSON has no word for
-            return msgspec.convert(json.loads(line), dict[str, Any])
-        except FAULTS:
-            raise OffkilterError(f"line {number}: expected one JSON object on each line: {error}") from None
+        raise OffkilterError(f"line {number}: expected one JSON object on each line: {error}") from None
 
 
 def _columns(rows: list[dict[str, Any]], prefix: str, depth: int) -> Iterator[tuple[str, pl.Series]]:

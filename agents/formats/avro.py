@@ -1,0 +1,85 @@
+"""Avro, framed as Confluent's serializers do it, with its schemas in a registry."""
+
+import io
+import json
+import uuid
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
+
+from offkilter.agents.formats.base import Decoded, Messages
+from offkilter.agents.formats.paths import ByPaths
+from offkilter.agents.formats.registry import Registry
+from offkilter.agents.formats.rows import Rows
+
+_Reader = Callable[[io.BytesIO], Any]
+
+_PREFIX = 5  # bytes: a zero, then the schema's id
+_GUID_HEADER = "__value_schema_id"  # newer clients may put a one and a 16-byte GUID here instead
+
+
+class Avro(ByPaths):
+    """A record of any schema."""
+
+    name: Literal["confluent-avro"] = "confluent-avro"
+    registry: Annotated[
+        Registry,
+        BeforeValidator(
+            lambda given: {"url": given} if isinstance(given, str) else given,
+            json_schema_input_type=Registry | str,
+        ),
+    ]
+    """Its URL, or `url` with `username`, `password` and `ca_file`."""
+
+    @cached_property
+    def _readers(self) -> dict[bytes, _Reader | str]:
+        """By prefix or GUID. Text says why there is none, and is kept for one batch only."""
+        return {}
+
+    async def decode(self, messages: Messages, timezone: str) -> Decoded:
+        readers = self._readers
+        for unknown in [mark for mark, reader in readers.items() if isinstance(reader, str)]:
+            del readers[unknown]
+        for position, body in enumerate(messages.values):
+            if (mark := _schema_mark(messages, position, body)) and mark not in readers:
+                readers[mark] = await self._fetch(mark)
+        return await super().decode(messages, timezone)
+
+    async def _fetch(self, mark: bytes) -> _Reader | str:
+        import fastavro
+
+        path = f"ids/{int.from_bytes(mark)}" if len(mark) == _PREFIX else f"guids/{uuid.UUID(bytes=mark[1:])}"
+        try:
+            named: dict[str, Any] = {}
+            texts = await self.registry.schemas(f"schemas/{path}")
+            schemas = [fastavro.parse_schema(json.loads(text), named) for text in texts]
+        except (ValueError, fastavro.schema.SchemaParseException) as error:
+            return str(error)
+        return partial(fastavro.schemaless_reader, writer_schema=schemas[-1], reader_schema=None)
+
+    def parse(self, body: bytes, rows: Rows) -> None:
+        mark = _schema_mark(rows.messages, rows.position, body)
+        reader = self._readers[mark] if mark else "it does not start with a zero byte and a schema id"
+        if isinstance(reader, str):
+            raise ValueError(reader)
+        stream = io.BytesIO(body)
+        stream.seek(_PREFIX if len(mark) == _PREFIX else 0)
+        try:
+            record = reader(stream)
+        except Exception as error:  # for damaged data, fastavro raises whatever it runs into
+            raise ValueError(f"it does not fit its schema ({type(error).__name__})") from None
+        if stream.tell() < len(body):
+            raise ValueError("it goes on past the end of its schema")
+        self.add(record if isinstance(record, dict) else {"value": record}, rows)
+
+
+def _schema_mark(messages: Messages, position: int, body: bytes) -> bytes:
+    """Empty if there is none. Headers are slow to get, so the prefix of a likely id is trusted."""
+    prefixed = len(body) >= _PREFIX and body[0] == 0
+    if not (prefixed and body[1] == 0 and (body[4] or body[3] or body[2])):
+        for name, value in messages.headers(position):
+            if name == _GUID_HEADER and value and len(value) == 17 and value[0] == 1:
+                return value
+    return body[:_PREFIX] if prefixed else b""

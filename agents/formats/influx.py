@@ -1,0 +1,74 @@
+"""InfluxDB's line protocol, which Telegraf writes to Kafka by default."""
+
+import re
+from typing import Literal
+
+from offkilter.agents.formats.rows import Rows
+from offkilter.agents.formats.tags import Tagged
+
+_BOOLEANS = {
+    **dict.fromkeys(("t", "T", "true", "True", "TRUE"), 1.0),
+    **dict.fromkeys(("f", "F", "false", "False", "FALSE"), 0.0),
+}
+
+# Strings are emptied and escaped separators stood in for, after which a line can simply be split.
+# A quote in a comment, a measurement or a tag opens no string.
+_STRING = re.compile(r'^[ \t]*+(#.*|(?:[^ \\\n]++|\\.?)++)|="(?:[^"\\]++|\\[\s\S])*+"', re.MULTILINE)
+_ESCAPE = re.compile(r"\\([ ,=])")
+_STAND_INS = {" ": "\ud800", ",": "\ud801", "=": "\ud802"}  # surrogates, which UTF-8 cannot hold
+_RESTORED = str.maketrans({stand_in: mark for mark, stand_in in _STAND_INS.items()})
+
+
+class Influx(Tagged):
+    """`climate,host=gw-1 temp=21.5,cycles=12i 1798761600000000000`"""
+
+    name: Literal["influx-line"] = "influx-line"
+
+    def parse(self, body: bytes, rows: Rows) -> None:
+        text = body.decode()
+        if '="' in text:
+            text = _STRING.sub(lambda found: found[1] or '=""', text)
+        if escaped := "\\" in text:
+            text = _ESCAPE.sub(lambda found: _STAND_INS[found[1]], text)
+        for line in text.split("\n"):
+            line = line.strip(" \t\r")
+            if not line or line[0] == "#":
+                continue
+            head, *sections = line.split(" ")
+            if "" in sections:
+                sections = list(filter(None, sections))
+            name, *pairs = head.split(",")
+            if not name or not 1 <= len(sections) <= 2:
+                raise ValueError(
+                    "a line needs a measurement, its fields and perhaps a time, with spaces between"
+                )
+            tags, fields = _tags(pairs), _fields(sections[0])
+            if escaped:
+                name = name.translate(_RESTORED)
+                tags = {tag.translate(_RESTORED): value.translate(_RESTORED) for tag, value in tags.items()}
+                fields = {field.translate(_RESTORED): value for field, value in fields.items()}
+            time = float(int(sections[1])) if len(sections) == 2 else None
+            rows.add(self.series(tags, name, fields), fields.values(), time)
+
+
+def _tags(pairs: list[str]) -> dict[str, str]:
+    tags = {}
+    for pair in pairs:
+        tag, _, value = pair.partition("=")
+        if not tag or not value or tag in tags:
+            raise ValueError(f"the tag {pair[:40]!r} is not name=value, or is given twice")
+        tags[tag] = value
+    return tags
+
+
+def _fields(section: str) -> dict[str, float]:
+    fields = {}
+    for pair in section.split(","):
+        field, _, value = pair.partition("=")
+        if not field or not value:
+            raise ValueError(f"the field {pair[:40]!r} is not name=value")
+        if value in _BOOLEANS:
+            fields[field] = _BOOLEANS[value]
+        elif value != '""':
+            fields[field] = float(int(value[:-1]) if value[-1] in "iu" else value)
+    return fields

@@ -1,0 +1,158 @@
+"""Finds the device, the time and the values in any nested record."""
+
+from datetime import datetime
+from decimal import Decimal
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+
+from offkilter.agents.formats.base import Names
+from offkilter.agents.formats.limits import MAX_NAME_LENGTH, MAX_NESTING, MAX_READINGS_PER_MESSAGE
+from offkilter.agents.formats.parser import Parser
+from offkilter.agents.formats.rows import Rows
+from offkilter.agents.formats.tags import joined
+from offkilter.agents.formats.times import Time
+from offkilter.agents.formats.values import number_in
+from offkilter.agents.readings import Labels
+
+KEY = "$key"
+
+# The fields that are tried, in this order, where no path is given.
+_DEVICE = ("device", "device_id", "deviceId", "sensor_id", "sensorId", "machine_id", "station_id", "host")
+_TIME = ("time", "timestamp", "ts", "Time", "Timestamp", "event_time", "eventTime", "last_seen", "created_at")
+_METRIC = ("metric", "measurement", "parameter", "sensor", "type", "name")
+
+_NUMBERS = {float, int, bool, Decimal}
+
+
+class ByPaths(Parser):
+    """A path is keys and array positions with dots between, such as `ENERGY.Power.0`."""
+
+    device: Names = ()
+    """The paths that name the device. By default a field like `device_id`, or else `$key`: the Kafka key."""
+    time: str | None = None
+    """The path of the time. By default a field like `timestamp`, or the record's Kafka timestamp."""
+    values: Names = ()
+    """The paths of the values, or of objects that hold them. By default every number and boolean."""
+    metric: str | None = None
+    """The path of the metric's name. By default a field like `metric` or `type`, if there is a `value`."""
+    labels: Names = ()
+    """The paths that become the device's labels."""
+    skip_keys: Names = ("*/bridge/*",)
+    """Globs of keys that name no device, whose messages are passed over. The default is Zigbee2MQTT's."""
+
+    def add(self, record: dict[str, Any], rows: Rows) -> None:
+        """What is not a value is taken out of the record as it is read."""
+        device = self._device(record, rows)
+        if device is None:
+            return
+        time = _time(record, self.time)
+        labels = _labels(record, self.labels) if self.labels else ()
+        metric = _name(record, self.metric) if self.metric else _default_metric(record)
+        found = self._values(record, metric)
+        rows.add([(device, name, labels) for name in found], found.values(), time)
+
+    def _values(self, record: dict[str, Any], metric: str | None) -> dict[str, float]:
+        found: dict[str, float] = {}
+        chosen: Any = record
+        if self.values:
+            chosen = {path: _take(record, path) for path in self.values}
+            chosen = {path: number_in(node) if type(node) is str else node for path, node in chosen.items()}
+            # The members of an only object are named from there on: `temp`, not `data.temp`.
+            if len(chosen) == 1 and isinstance(only := chosen[self.values[0]], dict):
+                chosen = only
+        elif type(record.get("value")) is str:
+            record["value"] = number_in(record["value"])
+        gather(chosen, "", found)
+        if not found and None not in chosen.values():
+            raise ValueError("it holds no number; name any that are in quotes in `values`")
+        if not metric:
+            return found
+        own = self.values[0] if len(self.values) == 1 else "value"
+        return {metric if name == own else f"{metric}.{name}": value for name, value in found.items()}
+
+    def _device(self, record: dict[str, Any], rows: Rows) -> str | None:
+        if not self.device:
+            for field in _DEVICE:
+                if field in record and type(record[field]) in (str, int):
+                    return str(record.pop(field))
+        parts = []
+        for path in self.device or (KEY,):
+            if path != KEY:
+                parts.append(_name(record, path))
+            elif key := rows.messages.key(rows.position):
+                parts.append(key.decode())
+                if any(fnmatchcase(parts[-1], glob) for glob in self.skip_keys):
+                    return None
+            else:
+                raise ValueError("it has no key to name the device; give the format's `device` a path")
+        return joined(parts)
+
+
+def gather(node: dict[str, Any] | list[Any], prefix: str, found: dict[str, float], depth: int = 1) -> None:
+    """Every number under a node, by its path."""
+    if (
+        depth > MAX_NESTING
+        or len(prefix) > MAX_NAME_LENGTH
+        or len(found) + len(node) > MAX_READINGS_PER_MESSAGE
+    ):
+        raise ValueError(
+            f"it is past the limit of {MAX_NESTING} levels, {MAX_NAME_LENGTH} characters a name"
+            f" or {MAX_READINGS_PER_MESSAGE} readings"
+        )
+    for key, member in node.items() if isinstance(node, dict) else enumerate(node):
+        if type(member) in _NUMBERS:
+            found[f"{prefix}{key}"] = float(member)
+        elif type(member) in (dict, list):
+            gather(member, f"{prefix}{key}.", found, depth + 1)
+
+
+def _take(node: Any, path: str) -> Any:
+    """Remove what is at a path. A key may itself hold dots."""
+    if path in node:
+        return node.pop(path)
+    while path:
+        key: Any
+        key, _, path = (path, "", "") if isinstance(node, dict) and path in node else path.partition(".")
+        if isinstance(node, list) and key.isdecimal() and int(key) < len(node):
+            key = int(key)
+        elif not isinstance(node, dict) or key not in node:
+            return None
+        parent, node = node, node[key]
+        if not path:
+            parent[key] = ""
+    return node
+
+
+def _name(record: dict[str, Any], path: str) -> str:
+    name = _take(record, path)
+    if name is None or type(name) in (dict, list) or not 0 < len(name := str(name)) <= MAX_NAME_LENGTH:
+        raise ValueError(f"it has no name of 1 to {MAX_NAME_LENGTH} characters at `{path}`")
+    return name
+
+
+def _default_metric(record: dict[str, Any]) -> str | None:
+    if "value" not in record:
+        return None
+    return next((_name(record, name) for name in _METRIC if isinstance(record.get(name), str)), None)
+
+
+def _labels(record: dict[str, Any], paths: tuple[str, ...]) -> Labels:
+    return tuple([(path, str(label)) for path in sorted(paths) if (label := _take(record, path)) is not None])
+
+
+def _time(record: dict[str, Any], path: str | None) -> Time:
+    if path is None:
+        for path in _TIME:
+            if record.get(path) is not None:
+                break
+        else:
+            return next((member for member in record.values() if type(member) is datetime), None)
+    time = _take(record, path)
+    if type(time) is datetime:
+        return time
+    try:
+        return msgspec.convert(time, datetime) if type(time) is str and "-" in time else float(time)
+    except (ValueError, TypeError):
+        raise ValueError(f"it has no RFC 3339 time or count since 1970 at `{path}`") from None

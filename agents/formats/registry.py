@@ -1,0 +1,113 @@
+"""The Confluent Schema Registry, and the others that have its API."""
+
+import asyncio
+import base64
+import logging
+import ssl
+import time
+from typing import Annotated, Any, Self
+from urllib.parse import quote, urlsplit
+
+import msgspec
+from pydantic import AfterValidator, model_validator
+
+from offkilter.models.errors import OffkilterError
+from offkilter.models.options import Options
+from offkilter.models.secret import Secret
+
+log = logging.getLogger(__name__)
+
+PATIENCE = 120.0  # seconds of retrying, enough for a restart; then the worker stops, having skipped nothing
+_TIMEOUT = 10.0  # seconds for one request
+_NOT_FOUND = (40401, 40402, 40403)  # the registry's own codes for a subject, a version and a schema
+_MAX_REFERENCES = 100
+
+
+class _Reference(msgspec.Struct):
+    subject: str
+    version: int
+
+
+class _Reply(msgspec.Struct, rename={"kind": "schemaType"}):
+    schema: str = ""
+    kind: str = "AVRO"
+    references: list[_Reference] | None = None
+    error_code: int = 0
+
+
+def _check_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
+        raise ValueError("expected http(s)://HOST:PORT, with any credentials in `username` and `password`")
+    return url.rstrip("/")
+
+
+class Registry(Options):
+    url: Annotated[str, AfterValidator(_check_url)]
+    """Such as `https://registry:8081`."""
+    username: str | None = None
+    """For basic authentication; on Confluent Cloud, the API key."""
+    password: Secret | None = None
+    """That goes with `username`."""
+    ca_file: str | None = None
+    """The certificates to trust, in PEM, instead of the system's."""
+
+    @model_validator(mode="after")
+    def _check_credentials(self) -> Self:
+        if (self.username is None) != (self.password is None):
+            raise ValueError("give both `username` and `password`")
+        if self.ca_file and not self.url.startswith("https:"):
+            raise ValueError("`ca_file` needs an https URL")
+        return self
+
+    async def schemas(self, path: str, asked: set[str] | None = None) -> list[str]:
+        """The Avro schema at a path, after those that it refers to. `ValueError` if there is none."""
+        asked = set() if asked is None else asked
+        if path in asked:
+            return []
+        asked.add(path)
+        reply = await self._get(path)
+        if reply.error_code or len(asked) > _MAX_REFERENCES:
+            raise ValueError(f"the registry has no {path}, or it has over {_MAX_REFERENCES} references")
+        if reply.kind != "AVRO":
+            raise ValueError(f"its schema is {reply.kind}, not Avro")
+        texts = []
+        for reference in reply.references or []:
+            subject = quote(reference.subject, safe="")
+            texts += await self.schemas(f"subjects/{subject}/versions/{reference.version}", asked)
+        return [*texts, reply.schema]
+
+    async def _get(self, path: str) -> _Reply:
+        """An outage is waited out, since to reject messages for it would lose them."""
+        import aiohttp
+
+        deadline, pause = time.monotonic() + PATIENCE, 0.1
+        options: dict[str, Any] = {"allow_redirects": False, "timeout": aiohttp.ClientTimeout(_TIMEOUT)}
+        options["ssl"] = ssl.create_default_context(cafile=self.ca_file) if self.ca_file else True
+        if self.username and self.password:
+            credentials = f"{self.username}:{self.password.get_secret_value()}".encode()
+            options["headers"] = {"Authorization": f"Basic {base64.b64encode(credentials).decode()}"}
+        while True:
+            try:
+                async with aiohttp.request("GET", f"{self.url}/{path}", **options) as response:
+                    if response.status < 500 and response.status != 429:
+                        return self._understand(response.status, await response.read())
+                    problem = f"HTTP {response.status}"
+            except (aiohttp.ClientError, TimeoutError) as error:
+                problem = str(error) or "no answer"
+            if time.monotonic() > deadline:
+                raise OffkilterError(f"the schema registry at {self.url} is out of reach: {problem}")
+            log.warning("Waiting for the schema registry at %s: %s", self.url, problem)
+            await asyncio.sleep(pause := min(2 * pause, 5.0))
+
+    def _understand(self, status: int, body: bytes) -> _Reply:
+        try:
+            reply = msgspec.json.decode(body, type=_Reply)
+        except ValueError:
+            reply = _Reply()
+        if (status == 200 and reply.schema) or (status == 404 and reply.error_code in _NOT_FOUND):
+            return reply
+        fix = "`username` and `password`" if status in (401, 403) else "`url`"
+        raise OffkilterError(
+            f"the schema registry at {self.url} gave HTTP {status} and no schema; check its {fix}"
+        )

@@ -1,0 +1,52 @@
+"""Uplinks of The Things Stack."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+
+from offkilter.agents.formats.paths import gather
+from offkilter.agents.formats.rows import Rows
+from offkilter.agents.formats.tags import Tagged
+from offkilter.agents.formats.values import json_parser
+
+
+class _Application(msgspec.Struct, frozen=True, gc=False):
+    application_id: str = ""
+
+
+class _Device(msgspec.Struct, gc=False):
+    device_id: str
+    application_ids: _Application = _Application()
+
+
+class _Uplink(msgspec.Struct, gc=False):
+    frm_payload: str = ""
+    decoded_payload: dict[str, Any] | None = None
+
+
+class _Event(msgspec.Struct, gc=False):
+    end_device_ids: _Device
+    received_at: datetime | None = None
+    uplink_message: _Uplink | None = None
+
+
+_parse = json_parser(_Event)
+
+
+class TheThings(Tagged):
+    """The values are those in `decoded_payload`. The tags are `application_id` and `device_id`."""
+
+    name: Literal["ttn-uplink"] = "ttn-uplink"
+
+    def parse(self, body: bytes, rows: Rows) -> None:
+        event: _Event = _parse(body)
+        uplink, device = event.uplink_message, event.end_device_ids
+        if uplink is None:  # a join or a downlink
+            return
+        if uplink.decoded_payload is None and uplink.frm_payload:
+            raise ValueError("it has no `decoded_payload`; the application needs a payload formatter")
+        found: dict[str, float] = {}
+        gather(uplink.decoded_payload or {}, "", found)
+        tags = {"application_id": device.application_ids.application_id, "device_id": device.device_id}
+        rows.add(self.series(tags, "", found), found.values(), event.received_at)
