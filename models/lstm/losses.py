@@ -8,6 +8,8 @@ from offkilter.models.lstm.series import ANCHORS, HORIZONS, LEAST_LOG_SPREAD, OU
 
 FORECAST_WEIGHT = 0.12
 """Of each further horizon, beside 1 for the next reading, which detection depends on."""
+SQUARE_WEIGHT = 100.0
+"""Brings squared errors of a tenth of a standard deviation level with the loss on their spread."""
 OUTLIER = 12.0
 """Mean errors. Past this, an error's cost grows only as its log, so that one fault cannot steer training."""
 
@@ -45,5 +47,7 @@ def next_key(outputs: Tensor, targets: Tensor) -> Tensor:
 
 
 def next_row(outputs: Tensor, targets: Tensor) -> Tensor:
+    """The squared error, which makes the network learn the rare large changes. Spreads fit what it leaves."""
     changes, log_spreads = outputs.chunk(2, dim=1)
-    return _laplace(targets.nan_to_num() - changes, log_spreads)[~targets.isnan()].mean()
+    errors = targets.nan_to_num() - changes
+    return (SQUARE_WEIGHT * errors.square() + _laplace(errors.detach(), log_spreads))[~targets.isnan()].mean()

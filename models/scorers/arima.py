@@ -1,13 +1,16 @@
 """ARIMA(p,d,q), with coefficients that are given or learned online."""
 
 import math
-from typing import Annotated, Any, Self
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
+from offkilter.models.bundle import Bundle, Progress, TrainableSeries
 from offkilter.models.kernel import Floats, Record, Records, kernel, record
-from offkilter.models.scorer import SeriesScorer, State, propose
+from offkilter.models.scorer import State, propose
 
 WARM_UP = 12  # readings; fewer errors than this give no usable spread
 MEMORY = 300  # readings over which the error variance and the mean are averaged
@@ -19,11 +22,13 @@ MARGIN = 0.995  # bound on partial autocorrelations, which keeps the model stati
 Lags = Annotated[int, Field(ge=0, le=24)]
 
 
-class Arima(SeriesScorer):
+class Arima(TrainableSeries):
     """wₜ = Σ φᵢ wₜ₋ᵢ + Σ θⱼ eₜ₋ⱼ + eₜ, where w is the series differenced d times, less its mean.
 
-    φ and θ are learned by the recursive prediction error method, unless `ar` or `ma` gives them.
+    φ and θ are learned by the recursive prediction error method, unless `ar` or `ma` gives them, or a bundle.
     """
+
+    kind: ClassVar[str] = "arima"
 
     order: tuple[Lags, Annotated[int, Field(ge=0, le=2)], Lags] = (2, 1, 1)
     """p, d and q."""
@@ -48,12 +53,33 @@ class Arima(SeriesScorer):
                 raise ValueError("`ma` is not invertible")
         return self
 
+    @cached_property
+    def _given(self) -> "Arima":
+        """The order and coefficients in force."""
+        if not (bundle := self.trained):
+            return self.model_copy()
+        ar, ma = (tuple(bundle.array(name, None).tolist()) for name in ("ar", "ma"))
+        try:
+            return Arima(order=(len(ar), int(bundle.array("differences", 1)[0]), len(ma)), ar=ar, ma=ma)
+        except ValueError:
+            raise bundle.refusal("it holds no stable ARIMA model") from None
+
     @property
     def basis(self) -> str:
-        return repr((self.order, self.ar, self.ma, self.mean, self.variance))
+        return repr((self._given.order, self._given.ar, self._given.ma, self.mean, self.variance))
+
+    @property
+    def fixed_order(self) -> tuple[int, int, int] | None:
+        """The order that training must keep. With none, it searches."""
+        return self.order if "order" in self.model_fields_set else None
+
+    def train(self, series: Sequence[Records], progress: Progress) -> Bundle:
+        from offkilter.models.arima_orders import fit_arima
+
+        return fit_arima([steps["tame"] for steps in series], self.fixed_order, progress)
 
     def columns(self) -> dict[str, np.dtype[Any]]:
-        p, d, q = self.order
+        p, d, q = self._given.order
         return {
             "model": record(
                 count="i8",
@@ -69,7 +95,7 @@ class Arima(SeriesScorer):
 
     def score(self, state: State, steps: Records, proposals: Records) -> None:
         mean = math.nan if self.mean is None else self.mean
-        given = np.array(self.ar + self.ma, float)
+        given = np.array(self._given.ar + self._given.ma, float)
         _score(state["model"], steps, proposals, given, mean, self.variance or math.nan)
 
     def forecast(self, state: State, ahead: Records) -> tuple[Floats, Floats]:

@@ -1,0 +1,118 @@
+"""An LSTM that predicts each metric of a row, and the spread of its error."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from offkilter.models.bundle import Bundle, DeviceHistory, Progress
+from offkilter.models.device_scorer import Rows
+from offkilter.models.kernel import Floats, Ints, kernel
+from offkilter.models.lstm.network import Network, Singles
+from offkilter.models.lstm.rows import WARM_UP, Context, RowLstm, new_state
+from offkilter.models.lstm.series import LEAST_LOG_SPREAD, MOST_LOG_SPREAD, TO_DEVIATION
+from offkilter.models.scorer import State
+
+MOST_INPUT = 10.0
+"""Standard deviations: a wild value is scored as it is, but the network is shown no more than this."""
+LARGEST = 1e100
+
+
+class Features:
+    """What the network is shown in order to predict a row: the row before, and this one's `given` metrics."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.width = len(bundle.metrics)
+        self.mean, self.deviation = bundle.array("scaling", 2, self.width)
+        self.given = bundle.array("given", self.width) != 0
+        self._context = Context(bundle)
+
+    @property
+    def size(self) -> int:
+        return self.width + 2 + self._context.activities
+
+    def columns(self) -> dict[str, np.dtype[Any]]:
+        return {"last": np.dtype(("f8", self.width)), "streak": np.dtype(("i8", self.width))}
+
+    def describe(self, state: State, rows: Rows, known: Floats) -> list[Floats]:
+        """Columns of inputs. `known` is standardised."""
+        activity = self._context.activity(rows.local, self.mean + known * self.deviation)
+        return [known, self._context.clock(rows.local), np.eye(self._context.activities)[activity]]
+
+    def follow(self, state: State, rows: Rows) -> tuple[Singles, Floats, Floats]:
+        """The inputs; and, standardised, each metric's last value and its change, where that is predicted."""
+        standard = (rows.values.clip(-LARGEST, LARGEST) - self.mean) / self.deviation
+        last, changes = _follow(state["last"], state["streak"], rows.device, standard)
+        changes[:, self.given] = np.nan
+        known = np.where(self.given & ~np.isnan(standard), standard.clip(-MOST_INPUT, MOST_INPUT), last)
+        return np.hstack(self.describe(state, rows, known), dtype=np.float32), last, changes
+
+
+@kernel
+def _follow(latest: Floats, streak: Ints, devices: Ints, standard: Floats) -> tuple[Floats, Floats]:
+    """A metric that has just begun, or come back from a gap, has no change to judge."""
+    last, changes = np.empty_like(standard), np.empty_like(standard)
+    for n in range(len(devices)):
+        device = devices[n]
+        for metric in range(standard.shape[1]):
+            value = standard[n, metric]
+            last[n, metric] = latest[device, metric]
+            changes[n, metric] = value - last[n, metric] if streak[device, metric] >= WARM_UP else np.nan
+            if np.isnan(value):
+                streak[device, metric] = min(streak[device, metric], WARM_UP - 1)
+            else:
+                streak[device, metric] += 1
+                latest[device, metric] = min(max(value, -MOST_INPUT), MOST_INPUT)
+    return last, changes
+
+
+class Predictor:
+    def __init__(self, bundle: Bundle, features: Features) -> None:
+        self._features = features
+        self._network = Network.of(bundle, features.size, 2 * features.width)
+
+    def columns(self) -> dict[str, np.dtype[Any]]:
+        return {**self._features.columns(), "memory": self._network.memory}
+
+    def score(self, state: State, rows: Rows) -> None:
+        """The surprise is the largest of the metrics' errors, each in its own predicted spread."""
+        features = self._features
+        inputs, last, changes = features.follow(state, rows)
+        outputs = self._network.run(state["memory"], rows.device, inputs, after=True)
+        predicted, log_spreads = np.hsplit(outputs.astype(np.float64), 2)
+        spreads = TO_DEVIATION * np.exp(log_spreads.clip(LEAST_LOG_SPREAD, MOST_LOG_SPREAD))
+        errors = np.minimum(np.abs(changes - predicted) / spreads, LARGEST)
+        rows.surprise[:] = np.fmax.reduce(errors, axis=1)
+        rows.blame[:] = np.nan_to_num(errors) ** 2
+        expected = features.mean + (last + predicted) * features.deviation
+        rows.expected[:] = np.where(np.isnan(changes), np.nan, expected)
+
+
+class MultivariateLstm(RowLstm):
+    given: tuple[str, ...] = ()
+    """Metrics that drive the others, such as steps or load. They inform the prediction and are not judged."""
+
+    def features(self, bundle: Bundle) -> Features:
+        return Features(bundle)
+
+    def open(self, bundle: Bundle) -> Predictor:
+        return Predictor(bundle, self.features(bundle))
+
+    def fit(self, begun: Bundle, devices: Sequence[DeviceHistory], progress: Progress) -> Bundle:
+        from offkilter.models.lstm import fitting, losses
+
+        values = np.concatenate([device.values for device in devices]).clip(-LARGEST, LARGEST)
+        values = values.clip(*np.nanquantile(values, [0.001, 0.999], axis=0))  # a few wild ones set no scale
+        mean, deviation = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
+        varies = np.nanmax(values, axis=0) > np.nanmin(values, axis=0)
+        given = np.isin(np.arange(len(mean)), self.places(self.given, begun.metrics, "given"))
+        bundle = begun.extended({"scaling": np.array([mean, np.where(varies, deviation, 1)]), "given": given})
+        features = self.features(bundle)
+        lessons = []
+        for device in devices:
+            rows = Rows.of(np.ascontiguousarray(device.values), device.local)
+            inputs, _, changes = features.follow(new_state(features.columns()), rows)
+            # A target is learnt from the inputs before it, and a row's own inputs are among those.
+            targets = np.roll(changes, 1, axis=0).clip(-2 * MOST_INPUT, 2 * MOST_INPUT)
+            lessons.append((inputs, targets.astype(np.float32)))
+        return bundle.extended(*fitting.fit(self, lessons, 2 * features.width, losses.next_row, progress))

@@ -1,0 +1,175 @@
+"""What the LSTMs over a whole device share: a bundle that they cannot do without, context and a threshold."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from offkilter.models.bundle import Bundle, DeviceHistory, Progress, TrainableDevice
+from offkilter.models.device_scorer import Rows
+from offkilter.models.errors import OffkilterError
+from offkilter.models.kernel import Floats, Ints, kernel
+from offkilter.models.lstm.activity import ACTIVITIES, Wearable, derive_activity
+from offkilter.models.lstm.design import LEAST_READINGS, Design
+from offkilter.models.options import DAY
+from offkilter.models.scorer import State
+
+WARM_UP = 8
+"""Rows before the first verdict, for the hidden state to find its place."""
+CLOCK_AFTER = 2 * DAY
+"""From a shorter history, what the time of day seems to explain is chance."""
+LEAST_THRESHOLD = 3.5
+"""In standard deviations, for a device whose history holds no surprise at all."""
+FURTHER_DECADES = 3
+"""The threshold carries on the tail of the training surprises from 1 in 1,000 to 1 in a million."""
+CARRY = 0.7
+"""Of the evidence, from row to row. A change of activity is one unlikely row, and a fault a run of them."""
+MOST_EVIDENCE = 200.0
+"""In σ², so that one wild row is forgotten within a few."""
+SLICE = 4096
+"""Rows scored at a time, which bounds the memory that their inputs and outputs take."""
+
+
+class Context:
+    """What is derived from a row: the time of day, and the wearer's activity where there is a wearer."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self._daily = bundle.array("daily", 1)[0]
+        self.worn = "activity.columns" in bundle.arrays
+        if self.worn:
+            self._columns = bundle.array("activity.columns", 2).astype(np.int64) % len(bundle.metrics)
+            self._calm = bundle.array("activity.calm", 1)[0]
+
+    def clock(self, local: Ints) -> Floats:
+        angle = local % DAY * (2 * np.pi / DAY)
+        return self._daily * np.column_stack([np.sin(angle), np.cos(angle)])
+
+    def activity(self, local: Ints, values: Floats) -> Ints:
+        if not self.worn:
+            return np.zeros(len(local), np.int64)
+        steps, heart_rate = values[:, self._columns].T
+        return derive_activity(steps, heart_rate, local, self._calm)
+
+    @property
+    def activities(self) -> int:
+        return len(ACTIVITIES) if self.worn else 1
+
+
+class RowModel(Protocol):
+    """A bundle, opened for scoring."""
+
+    def columns(self) -> dict[str, np.dtype[Any]]: ...
+
+    def score(self, state: State, rows: Rows) -> None: ...
+
+
+class RowLstm(Design, TrainableDevice):
+    only: tuple[str, ...] = ()
+    """The metrics to train on. Without it, all that the rule covers."""
+    activity: Wearable | None = None
+    """For a wearable that reports by the minute: derive the wearer's activity from these metrics."""
+
+    @abstractmethod
+    def open(self, bundle: Bundle) -> RowModel: ...
+
+    @abstractmethod
+    def fit(self, begun: Bundle, devices: Sequence[DeviceHistory], progress: Progress) -> Bundle:
+        """Add the model to a bundle that has the metrics and the context."""
+
+    @cached_property
+    def _bundle(self) -> Bundle:
+        if self.trained is None:
+            raise OffkilterError(
+                f"{self.kind} must be trained: give it `bundle: FOLDER` in its rule, and run `offkilter train`"
+            )
+        return self.trained
+
+    @cached_property
+    def _model(self) -> RowModel:
+        return self.open(self._bundle)
+
+    @property
+    def basis(self) -> str:
+        self.columns(len(self._bundle.metrics))  # refuses an unsuitable bundle before any device needs it
+        return self._bundle.digest
+
+    @property
+    def least_metrics(self) -> int:
+        return 1
+
+    @property
+    def threshold(self) -> float:
+        return self.n_sigma or float(self._bundle.array("threshold", 1)[0])
+
+    def columns(self, width: int) -> dict[str, np.dtype[Any]]:
+        return _columns(self._model)
+
+    def score(self, state: State, rows: Rows) -> None:
+        _score(self._model, state, rows, 0.0 if self.n_sigma else CARRY)
+
+    def train(self, metrics: tuple[str, ...], devices: Sequence[DeviceHistory], progress: Progress) -> Bundle:
+        if self.only:
+            chosen = self.places(self.only, metrics, "only")
+            metrics, devices = self.only, [replace(d, values=d.values[:, chosen]) for d in devices]
+        devices = [stretch for device in devices for stretch in _healthy_stretches(device)]
+        if (count := sum(len(device.local) for device in devices)) < LEAST_READINGS:
+            raise OffkilterError(f"training needs {LEAST_READINGS} normal rows, and there are {count}")
+        values = np.concatenate([device.values for device in devices])
+        if empty := [name for name, column in zip(metrics, values.T, strict=True) if np.isnan(column).all()]:
+            raise OffkilterError(f"there are no values of {', '.join(empty)} to train on")
+        span = sum(float(device.local[-1] - device.local[0]) for device in devices)
+        arrays = {"daily": np.array([float(span >= CLOCK_AFTER)])}
+        if self.activity:
+            columns = self.places((self.activity.steps, self.activity.heart_rate), metrics, "activity")
+            arrays["activity.columns"] = np.array(columns)
+            arrays["activity.calm"] = np.array([np.nanmedian(values[:, columns[1]])])
+        bundle = self.fit(Bundle(self.kind, arrays, metrics=metrics), devices, progress)
+        return bundle.extended({"threshold": np.array([_threshold(self.open(bundle), devices)])})
+
+    @staticmethod
+    def places(names: Sequence[str], metrics: Sequence[str], option: str) -> list[int]:
+        if absent := [name for name in names if name not in metrics]:
+            raise OffkilterError(f"`{option}` names {absent[0]!r}, but the metrics are {', '.join(metrics)}")
+        return [metrics.index(name) for name in names]
+
+
+def new_state(columns: dict[str, np.dtype[Any]]) -> State:
+    return {name: np.zeros(1, dtype) for name, dtype in columns.items()}
+
+
+def _columns(model: RowModel) -> dict[str, np.dtype[Any]]:
+    return {**model.columns(), "evidence": np.dtype("f8")}
+
+
+def _score(model: RowModel, state: State, rows: Rows, carry: float) -> None:
+    for first in range(0, len(rows.device), SLICE):
+        model.score(state, Rows(*(column[first : first + SLICE] for column in rows)))
+    _gather(state["evidence"], rows.device, rows.surprise, carry)
+
+
+@kernel
+def _gather(evidence: Floats, devices: Ints, surprises: Floats, carry: float) -> None:
+    """surprise² = this row's² + carry × the last surprise²."""
+    for n in range(len(devices)):
+        if surprises[n] >= 0:
+            total = surprises[n] ** 2 + carry * evidence[devices[n]]
+            surprises[n], evidence[devices[n]] = np.sqrt(total), min(total, MOST_EVIDENCE)
+
+
+def _healthy_stretches(device: DeviceHistory) -> list[DeviceHistory]:
+    faulty = np.zeros(len(device.local), bool) if device.faulty is None else device.faulty
+    edges = np.flatnonzero(np.diff(np.r_[True, faulty, True]))
+    return [DeviceHistory(device.local[a:b], device.values[a:b]) for a, b in edges.reshape(-1, 2)]
+
+
+def _threshold(model: RowModel, devices: Sequence[DeviceHistory]) -> float:
+    surprises = []
+    for device in devices:
+        rows = Rows.of(np.ascontiguousarray(device.values), device.local)
+        _score(model, new_state(_columns(model)), rows, CARRY)
+        surprises.append(np.nan_to_num(rows.surprise))
+    common, rare = np.quantile(np.concatenate(surprises), [0.99, 0.999])
+    return max(rare + FURTHER_DECADES * (rare - common), LEAST_THRESHOLD)

@@ -1,0 +1,12 @@
+"""LSTM-MV: an LSTM over a device's standardised metrics, scoring the error of its prediction."""
+
+from typing import ClassVar
+
+from offkilter.models.lstm.multivariate import MultivariateLstm
+
+
+class LstmMv(MultivariateLstm):
+    kind: ClassVar[str] = "lstm_mv"
+
+
+SCORER = LstmMv

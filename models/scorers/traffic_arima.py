@@ -1,0 +1,19 @@
+"""The reference ARIMA of Amarendra et al. (2025)."""
+
+from pydantic import PositiveFloat
+
+from offkilter.models.scorers.arima import Arima
+
+
+class TrafficArima(Arima):
+    """ARIMA(2,1,1), anomalous outside the 95% interval of the one-step forecast."""
+
+    n_sigma: PositiveFloat | None = 1.96
+    """A surprise past this is anomalous. With `null`, the series' own history sets the threshold."""
+
+    @property
+    def fixed_order(self) -> tuple[int, int, int]:
+        return self.order
+
+
+SCORER = TrafficArima
