@@ -1,0 +1,111 @@
+"""Measures Offkilter and its peers on one Apache Kafka, and prints Markdown tables."""
+
+import argparse
+import contextlib
+import os
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+from benchmarks import backlog, commands, live, scorers
+from benchmarks.contenders import Offkilter, Peer
+from benchmarks.feed import Shape
+from deploy.kafka.cluster import LONG_LIVED, Cluster
+
+Z_SCORE = {"rules": [{"scorers": ["zscore"]}]}
+NO_DBN = {"rules": [{"scorers": ["zscore", "arima", "seasonal", "lstm"]}]}
+TEN = Shape(metrics=10)
+
+# Neighbours with the same shape share one feed.
+BACKLOGS = {
+    "offkilter": ("Offkilter, default scorers", Offkilter(), Shape()),
+    "offkilter-zscore": ("Offkilter, z-score alone", Offkilter(Z_SCORE), Shape()),
+    "streams-zscore": ("Kafka Streams, z-score", Peer("streams", "zscore", warm_up=300), Shape()),
+    "quix-zscore": ("Quix Streams, z-score", Peer("quix", "zscore", warm_up=30), Shape()),
+    "quix-arima": ("Quix Streams, River's ARIMA", Peer("quix", "arima", warm_up=16), Shape()),
+    "faust-zscore": ("A plain Faust agent, z-score", Peer("faust", "zscore", warm_up=4), Shape()),
+    "two-workers": ("Offkilter, two workers", Offkilter(workers=2), Shape()),
+    "streams-forest": ("Kafka Streams, Random Cut Forest", Peer("streams", "forest", warm_up=64), Shape(500)),
+    "ten-metrics": ("Offkilter, ten metrics a message, DBN on", Offkilter(), TEN),
+    "ten-readings": ("Offkilter, ten metrics a message, DBN off", Offkilter(NO_DBN), TEN),
+    "one-series": ("Offkilter, default scorers", Offkilter(), Shape(1)),
+    "100k-series": ("Offkilter, default scorers", Offkilter(), Shape(100_000)),
+    "million-series": ("Offkilter, default scorers", Offkilter(), Shape(1_000_000)),
+}
+OTHERS = {
+    "live": live.measure,
+    "scorers": lambda _: scorers.measure(),
+    "files": lambda _: commands.measure_files(),
+    "train": lambda _: commands.measure_training(),
+}
+HEADLINE = [row for row in BACKLOGS if row.partition("-")[0] in ("offkilter", "streams", "quix", "faust")]
+LARGE = ["100k-series", "million-series"]
+GROUPS = {
+    "headline": HEADLINE,
+    "rest": [row for row in [*BACKLOGS, *OTHERS] if row not in HEADLINE + LARGE],
+    "large": LARGE,
+}
+
+
+def table(rows: list[dict[str, str]]) -> str:
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def run(chosen: set[str], broker: str) -> list[str]:
+    """Prints the tables, and returns the rows that failed."""
+    rates: list[dict[str, str]] = []
+    others: list[dict[str, str]] = []
+    failed = []
+    for row in [row for row in [*BACKLOGS, *OTHERS] if row in chosen]:
+        start = time.monotonic()
+        try:
+            if row in BACKLOGS:
+                title, contender, shape = BACKLOGS[row]
+                result = backlog.measure(contender, shape, broker)
+                rates.append({"Kafka to Kafka": title, **result})
+            else:
+                result = OTHERS[row](broker)
+                others += [{"Measure": what, "Result": figure} for what, figure in result.items()]
+        except Exception:
+            traceback.print_exc()
+            failed.append(row)
+        else:
+            print(f"{row}, in {time.monotonic() - start:.0f} s: {result}", file=sys.stderr)
+    print("\n".join(table(rows) for rows in (rates, others) if rows))
+    return failed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="\n".join(f"{group}: {' '.join(rows)}" for group, rows in GROUPS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "rows", nargs="*", metavar="ROW", help="rows or groups; by default, headline and rest"
+    )
+    parser.add_argument("--broker", metavar="HOST:PORT", help="a one-node Kafka that is already running")
+    arguments = parser.parse_args()
+    chosen = {row for name in arguments.rows or ["headline", "rest"] for row in GROUPS.get(name, [name])}
+    if unknown := chosen - {*BACKLOGS, *OTHERS}:
+        parser.error(f"there is no row {', '.join(sorted(unknown))}")
+
+    print(f"{os.cpu_count()} cores, with a load of {os.getloadavg()[0]:.1f} before the run\n", flush=True)
+    with contextlib.ExitStack() as stack:
+        broker = arguments.broker
+        if not broker and chosen & {*BACKLOGS, "live"}:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kafka-")))
+            # A row leaves a gigabyte or more behind.
+            properties = {"log.segment.delete.delay.ms": 0}
+            broker = stack.enter_context(
+                Cluster(folder, properties=properties, java_options=LONG_LIVED)
+            ).address
+        if failed := run(chosen, broker):
+            sys.exit(f"These rows failed: {' '.join(failed)}")
+
+
+main()

@@ -1,0 +1,54 @@
+"""Kafka to Kafka from a backlog: readings a second, under conditions that are checked."""
+
+from functools import lru_cache
+
+from benchmarks.contenders import Offkilter, Peer
+from benchmarks.feed import Feed, Shape
+from benchmarks.trial import InvalidRunError, Trial, trial
+
+CHECKPOINTS = 3
+PILOT_SECONDS = 1.0
+LEAST_SECONDS = 4.0
+ATTEMPTS = 3
+
+shared_feed = lru_cache(maxsize=1)(Feed)
+
+
+def top_rate(run: Trial) -> float:
+    """Readings a second by the wall clock, from backlogs that grow until one takes long enough to tell."""
+    readings = 1.0
+    while (pilot := run.backlog(run.take(readings))).wall < PILOT_SECONDS:
+        readings = pilot.readings * min(5, 1.5 * PILOT_SECONDS / pilot.wall)
+    return pilot.readings / pilot.wall
+
+
+def measure(contender: Offkilter | Peer, shape: Shape, broker: str) -> dict[str, str]:
+    with trial(contender, shared_feed(shape), broker) as run:
+        run.warm_up()
+        rate = top_rate(run)
+        readings = max(contender.readings_for(CHECKPOINTS, shape.series, rate), rate * LEAST_SECONDS)
+        for _ in range(ATTEMPTS):
+            used = run.backlog(run.take(readings))
+            if used.checkpoints >= CHECKPOINTS:
+                break
+            readings *= 1.5
+        else:
+            raise InvalidRunError(f"only {used.checkpoints:.1f} checkpoints completed")
+        if not used.anomalies:
+            raise InvalidRunError("no fault was found")
+        if isinstance(contender, Offkilter) and not used.forecasts:
+            raise InvalidRunError("no forecast was published")
+        return {
+            "Series": f"{shape.series:,}",
+            "Readings per CPU-second": _rounded(used.readings / used.cpu),
+            "Per second": _rounded(used.readings / used.wall),
+            "Readings timed": f"{used.readings:,}",
+            "Checkpoints": f"{int(used.checkpoints)}",
+            "Anomaly records": f"{used.anomalies:,}",
+            "Forecasts": f"{used.forecasts:,}",
+            "Memory, MB": f"{run.memory() / 1e6:,.0f}",
+        }
+
+
+def _rounded(rate: float) -> str:
+    return f"{float(f'{rate:.3g}'):,.0f}"

@@ -1,0 +1,110 @@
+"""The simulated readings as finished Kafka record batches, which every runner is then sent.
+
+A client library needs longer to produce a backlog than the fastest runners need to read it. So the batches
+are built once, and written to the broker's socket as they are.
+"""
+
+import socket
+import struct
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
+
+from offkilter.app.simulator.devices import SINGLE_METRIC
+from offkilter.app.simulator.fleet import FAULT_STEPS, Fleet
+
+PARTITIONS = 8
+REQUEST_MESSAGES = 10_000  # about 100 KB a partition, as a busy producer sends
+FAULT_RATE = 1 / 10_000  # a device a step: at any time one device in 200 has a fault
+
+
+@dataclass(frozen=True)
+class Shape:
+    series: int = 10_000
+    metrics: int = 1
+    """Of a device, and so of a message: 1 or 10."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """One record batch for each partition that has messages."""
+
+    batches: dict[int, bytes]
+    readings: int
+
+
+class Feed:
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        devices = shape.series // shape.metrics
+        self.fleet = Fleet(
+            devices,
+            kinds=SINGLE_METRIC if shape.metrics == 1 else ["turbine"],
+            calm=0,
+            fault_rate=FAULT_RATE,
+            fault_kinds=[kind for kind in FAULT_STEPS if kind != "silent"],  # every step is equally long
+            labels=False,
+        )
+        self._steps_at_once = max(1, REQUEST_MESSAGES // devices)
+        self._unbuilt = self._messages()
+        self._built: list[Request] = []
+        self.request_readings = REQUEST_MESSAGES * shape.metrics
+
+    def requests(self, start: int, stop: int) -> list[Request]:
+        """These stretches of the stream, each of `request_readings`. They are kept for the next runner."""
+        while len(self._built) < stop:
+            self._built.append(self._request(islice(self._unbuilt, REQUEST_MESSAGES)))
+        return self._built[start:stop]
+
+    def singles(self, count: int) -> list[Request]:
+        """The messages after the last stretch built, each in a request and batch of its own."""
+        return [self._request([message]) for message in islice(self._unbuilt, count)]
+
+    def _request(self, messages: Iterable[tuple[bytes, bytes]]) -> Request:
+        builders = [DefaultRecordBatchBuilder(2, 0, 0, -1, -1, -1, 1 << 30) for _ in range(PARTITIONS)]
+        counts = [0] * PARTITIONS
+        now = int(time.time() * 1000)
+        for key, value in messages:
+            partition = zlib.crc32(key) % PARTITIONS
+            builders[partition].append(counts[partition], now, key, value, [])
+            counts[partition] += 1
+        batches = {n: bytes(builder.build()) for n, builder in enumerate(builders) if counts[n]}
+        return Request(batches, sum(counts) * self.shape.metrics)
+
+    def _messages(self) -> Iterator[tuple[bytes, bytes]]:
+        while True:
+            yield from self.fleet.messages(self._steps_at_once)
+
+
+class Sender:
+    """Speaks version 3 of Kafka's Produce request to a single broker."""
+
+    def __init__(self, broker: str, topic: str) -> None:
+        host, port = broker.split(":")
+        self._socket = socket.create_connection((host, int(port)))
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._replies = self._socket.makefile("rb")
+        self._topic = struct.pack(">ih", 1, len(topic)) + topic.encode()
+        self.readings = 0
+
+    def send(self, *requests: Request) -> None:
+        for request in requests:
+            # API key, version, correlation id, no client id, no transaction, acks, timeout in ms
+            parts = [struct.pack(">hhihhhi", 0, 3, 0, -1, -1, 1, 60_000), self._topic]
+            parts.append(struct.pack(">i", len(request.batches)))
+            for partition, batch in request.batches.items():
+                parts += [struct.pack(">ii", partition, len(batch)), batch]
+            self._socket.sendall(b"".join([struct.pack(">i", sum(map(len, parts))), *parts]))
+            reply = self._replies.read(*struct.unpack(">i", self._replies.read(4)))
+            for partition, error, _, _ in struct.iter_unpack(">ihqq", reply[8 + len(self._topic) : -4]):
+                if error:
+                    raise RuntimeError(f"Kafka refused the batch for partition {partition}: error {error}")
+            self.readings += request.readings
+
+    def close(self) -> None:
+        self._replies.close()
+        self._socket.close()

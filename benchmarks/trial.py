@@ -1,0 +1,181 @@
+"""One contender, running against the broker on topics of its own."""
+
+import contextlib
+import math
+import re
+import signal
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.request import urlopen
+
+import psutil
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+
+from benchmarks.contenders import Offkilter, Peer
+from benchmarks.feed import PARTITIONS, Feed, Request, Sender
+from deploy.processes import Process, free_port, wait_for
+from offkilter.agents.kafka.settings import Topics
+
+PATIENCE = 1800  # seconds for a backlog to drain
+
+
+class InvalidRunError(Exception):
+    """The run did not meet the benchmark's conditions, so it has no figure."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Running totals. The difference of two is what a stretch of the run took and gave."""
+
+    readings: float
+    cpu: float
+    wall: float
+    checkpoints: float
+    anomalies: float
+    forecasts: float
+
+    def __sub__(self, earlier: "Usage") -> "Usage":
+        return Usage(
+            *(now - then for now, then in zip(vars(self).values(), vars(earlier).values(), strict=True))
+        )
+
+
+class Trial:
+    def __init__(
+        self, contender: Offkilter | Peer, feed: Feed, broker: str, stack: contextlib.ExitStack
+    ) -> None:
+        self.contender, self.feed, self.broker = contender, feed, broker
+        self.name = f"benchmark-{uuid.uuid4().hex[:8]}"
+        self._admin = AdminClient({"bootstrap.servers": broker})
+        self._create_topics()
+        stack.callback(self._delete_topics)
+        self.sender = stack.enter_context(contextlib.closing(Sender(broker, f"{self.name}.source")))
+        self._requests_taken = 0
+        self._commits: list[int] = [0]
+        self.ports = [free_port() for _ in range(contender.workers)]
+        self.processes = []
+        for port in self.ports:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            command = contender.command(broker, self.name, folder, port)
+            self.started = time.monotonic()
+            self.processes.append(stack.enter_context(Process(command, folder / "log", cwd=folder)))
+
+    def take(self, readings: float) -> list[Request]:
+        """The next stretch of the feed that has at least this many readings."""
+        start = self._requests_taken
+        self._requests_taken += math.ceil(readings / self.feed.request_readings)
+        return self.feed.requests(start, self._requests_taken)
+
+    def warm_up(self) -> None:
+        self.wait_until_ready()
+        self.sender.send(*self.take(self.contender.warm_up * self.feed.shape.series))
+        self.drain()
+        if isinstance(self.contender, Offkilter):
+            scrapes = "".join(self.get("/metrics", worker) for worker in range(len(self.ports)))
+            counts = re.findall(
+                r'^offkilter_series{state="(?:normal|anomalous)"} (.+)', scrapes, re.MULTILINE
+            )
+            if (warm := sum(map(float, counts))) != self.feed.shape.series:
+                raise InvalidRunError(f"only {warm:,.0f} series are past their warm-up")
+
+    def get(self, path: str, worker: int = 0) -> str:
+        with urlopen(f"http://127.0.0.1:{self.ports[worker]}{path}") as response:
+            return response.read().decode()
+
+    def wait_until_ready(self) -> None:
+        """So that no partition moves in the middle of a run."""
+        for worker, process in enumerate(self.processes if isinstance(self.contender, Offkilter) else []):
+            scoring = r"(?m)^offkilter_partitions [1-9]"
+            process.wait_for(
+                lambda n=worker: self.get("/readyz", n) and re.search(scoring, self.get("/metrics", n))
+            )
+
+    def backlog(self, requests: Sequence[Request]) -> Usage:
+        """Hold the contender still while its backlog is written, then time it until every reading is done."""
+        self._signal(signal.SIGSTOP)
+        self.sender.send(*requests)
+        self._note_commit()
+        before = self.usage()
+        self._signal(signal.SIGCONT)
+        self.drain()
+        return self.usage() - before
+
+    def drain(self) -> None:
+        def done() -> bool:
+            self._note_commit()
+            return self._progress(0) >= self.sender.readings
+
+        self.processes[0].wait_for(done, f"{self.sender.readings:,} readings to be scored", PATIENCE)
+
+    def usage(self) -> Usage:
+        wall = time.monotonic()
+        # A process's own times include all its threads.
+        cpu = sum(sum(process.cpu_times()[:4]) for process in self._family())
+        ours = isinstance(self.contender, Offkilter)
+        busy = min(Topics().partitions, len(self.feed.fleet.devices))  # each partition saves by itself
+        checkpoints = self._progress(1) / busy if ours else len(self._commits)
+        anomalies, forecasts = (sum(self._ends(kind)) for kind in ("anomalies", "forecasts"))
+        return Usage(self._progress(0), cpu, wall, checkpoints, anomalies, forecasts)
+
+    def memory(self) -> int:
+        return sum(process.memory_info().rss for process in self._family())
+
+    def _family(self) -> Iterator[psutil.Process]:
+        for process in self.processes:
+            yield (parent := psutil.Process(process.pid))
+            yield from parent.children(recursive=True)
+
+    def _signal(self, number: signal.Signals) -> None:
+        for process in self.processes:
+            process.signal(number)
+
+    def _progress(self, column: int) -> int:
+        reports = (process.output.rpartition("progress ") for process in self.processes)
+        return sum(int(last.split()[column]) for _, found, last in reports if found)
+
+    def _note_commit(self) -> None:
+        """A peer commits its offsets as the last step of a checkpoint."""
+        if isinstance(self.contender, Peer):
+            reply = self._admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(self.name)])
+            total = sum(partition.offset for partition in reply[self.name].result().topic_partitions)
+            if total != self._commits[-1]:
+                self._commits.append(total)
+
+    def _ends(self, kind: str) -> list[int]:
+        topic = f"{self.name}.{kind}"
+        partitions = self._admin.list_topics(topic).topics[topic].partitions
+        ends = {TopicPartition(topic, number): OffsetSpec.latest() for number in partitions}
+        return [end.result().offset for end in self._admin.list_offsets(ends).values()] if ends else []
+
+    def _create_topics(self) -> None:
+        # The batches were built earlier, so the broker gives them their time.
+        topics = [
+            NewTopic(f"{self.name}.source", PARTITIONS, config={"message.timestamp.type": "LogAppendTime"})
+        ]
+        if isinstance(self.contender, Peer):
+            topics.append(NewTopic(f"{self.name}.anomalies", PARTITIONS))
+        for creation in self._admin.create_topics(topics).values():
+            creation.result()
+
+        def leaders_serve() -> bool:
+            with contextlib.suppress(KafkaException):
+                return self._ends("source") == [0] * PARTITIONS
+            return False
+
+        wait_for(leaders_serve, "the source topic")
+
+    def _delete_topics(self) -> None:
+        ours = [topic for topic in self._admin.list_topics().topics if self.name in topic]
+        for deletion in self._admin.delete_topics(ours).values():
+            deletion.result()
+
+
+@contextlib.contextmanager
+def trial(contender: Offkilter | Peer, feed: Feed, broker: str) -> Iterator[Trial]:
+    with contextlib.ExitStack() as stack:
+        yield Trial(contender, feed, broker, stack)
