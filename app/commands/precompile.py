@@ -1,0 +1,18 @@
+from typing import Annotated
+
+import typer
+
+
+def precompile(
+    every_scorer: Annotated[
+        bool, typer.Option("--all", help="Also the scorers that are off by default.")
+    ] = False,
+) -> None:
+    """Compile the numeric kernels now, which the first run after installing would otherwise wait for."""
+    from offkilter.app.lifetime import live
+    from offkilter.app.logs import Log, start_logging
+    from offkilter.app.rehearsal import rehearse
+
+    start_logging(Log(level="error"))
+    typer.echo("Compiling the kernels. This takes a minute or two, once.", err=True)
+    live(rehearse(every_scorer))
