@@ -50,10 +50,10 @@ class Controls:
     def add(self, control: Control) -> None:
         if control.action == "silence":
             self._silences.setdefault(control.device, {})[control.id] = control
-        elif control.incident is not None and control.action == "acknowledge":
-            self._verdicts.setdefault(control.incident.incident, control)
         elif control.incident is not None:
-            self._verdicts[control.incident.incident] = control
+            known = self.verdict(control.incident.incident)
+            if known is None or known.action == "acknowledge" or control.action == "false_alarm":
+                self._verdicts[control.incident.incident] = control
 
     def silences(self, now: datetime) -> Iterator[Control]:
         for device in self._silences:
@@ -66,6 +66,13 @@ class Controls:
     def verdict(self, incident: str) -> Control | None:
         """The acknowledgement of an incident, or the word that it was a false alarm."""
         return self._verdicts.get(incident)
+
+    def standing(self, incident: Anomaly) -> Action | None:
+        """The verdict, unless it acknowledged a warning that has since turned critical."""
+        if (known := self.verdict(incident.incident)) is None or known.incident is None:
+            return None
+        outgrown = (known.incident.severity, incident.severity) == ("warning", "critical")
+        return None if outgrown and known.action == "acknowledge" else known.action
 
     def _silences_of(self, device: str, now: datetime) -> Iterator[Control]:
         return (each for each in self._silences.get(device, {}).values() if each.until and each.until > now)

@@ -39,3 +39,6 @@ NOTIFICATIONS = Counter(
     "offkilter_notifications", "Notifications, by outcome.", ["channel", "outcome"], registry=REGISTRY
 )
 PENDING = Gauge("offkilter_notifications_pending", "Notifications waiting to be sent.", registry=REGISTRY)
+RESETS = Counter(
+    "offkilter_model_resets", "Series on which a scorer failed and began again.", ["scorer"], registry=REGISTRY
+)

@@ -3,6 +3,7 @@
 const report = JSON.parse(byId("content").textContent);
 const incidents = report.incidents ?? [];
 const MOST_LISTED = 100;
+const FEW_SERIES = 6; // are listed above the incidents
 
 function incidentsOf(series) {
   return incidents.filter((each) => each.device === series.device && [null, series.metric].includes(each.metric));
@@ -21,11 +22,11 @@ function showLists() {
     const count = incidentsOf(each).length;
     return seriesRow(each, count ? counted(count, "incident") : "");
   });
-  fill(
-    byId("lists"),
+  const lists = [
     report.incidents && list("Incidents", found.slice(0, MOST_LISTED).map(incidentRow), found.length, "None found."),
     list("Series", seriesRows, series.length, "None found."),
-  );
+  ];
+  fill(byId("lists"), series.length <= FEW_SERIES ? lists.reverse() : lists);
 }
 
 function showDetail() {
@@ -47,6 +48,7 @@ function showDetail() {
     seriesHeading(series),
     incident && incidentCard(incident),
     chart,
+    el("p", { class: "faint" }, `${counted(series.history.time.length, "point")}; ${ZOOM_HINT}`),
     report.incidents && incidentTable(own),
     series.forecast && forecastTable(series.forecast),
   );
@@ -55,7 +57,7 @@ function showDetail() {
 
 function forecastTable({ points, level }) {
   const rows = points.map((point) => [moment(point.time), point.value, point.lower, point.upper]);
-  return table(`Forecast, with its ${level * 100}% interval`, ["Time", "Value", "Lower", "Upper"], rows);
+  return table(`Forecast, with its ${number(level * 100)}% interval`, ["Time", "Value", "Lower", "Upper"], rows);
 }
 
 function showSummary({ readings, series, incidents: found }) {

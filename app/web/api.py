@@ -67,7 +67,7 @@ class Api:
         self._settings = settings
         self._workers = workers
         self._archive = workers.archive
-        self._reading = asyncio.Lock()
+        self._reading_history, self._reading_recent = asyncio.Lock(), asyncio.Lock()
         self._recent: tuple[float, list[Anomaly]] = (0, [])
 
     def routes(self) -> list[web.RouteDef]:
@@ -97,7 +97,10 @@ class Api:
             found, missing = await self._workers.ask(
                 Question(about="incidents", device=asked.device, metric=asked.metric, limit=asked.limit)
             )
-            incidents, total = summarise(found.incidents), found.total
+            # A worker keeps an incident's latest record, and an earlier one may be worse.
+            latest = {each.incident: each.seq for each in found.incidents}
+            earlier = [each for each in await self._read_recent() if each.seq < latest.get(each.incident, 0)]
+            incidents, total = summarise(found.incidents + earlier), found.total
         else:
             records = await (
                 self._archive.anomalies_of(asked.device) if asked.device else self._read_recent()
@@ -136,7 +139,7 @@ class Api:
 
     async def history(self, request: web.Request) -> web.Response:
         asked = Past.model_validate(dict(request.query))
-        async with self._reading:  # one at a time, so that charts cannot crowd out scoring
+        async with self._reading_history:  # one at a time, so that charts cannot crowd out scoring
             return reply(
                 await read_history(self._settings, self._archive, asked.device, asked.metric, asked.limit)
             )
@@ -162,15 +165,16 @@ class Api:
         return found.view, found
 
     async def _read_recent(self) -> list[Anomaly]:
-        if time.monotonic() > self._recent[0]:
-            records = await self._archive.recent_anomalies()
-            self._recent = time.monotonic() + _RECENT_SECONDS, records
+        async with self._reading_recent:
+            if time.monotonic() > self._recent[0]:
+                records = await self._archive.recent_anomalies()
+                self._recent = time.monotonic() + _RECENT_SECONDS, records
         return self._recent[1]
 
     def _mark(self, incident: Incident) -> Incident:
         controls = self._workers.controls
         incident.silenced_until = controls.silenced_until(incident.device, incident.metric, datetime.now(UTC))
-        incident.verdict = verdict.action if (verdict := controls.verdict(incident.incident)) else None
+        incident.verdict = controls.standing(incident)
         return incident
 
 

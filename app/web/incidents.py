@@ -10,7 +10,7 @@ from offkilter.agents.records import Anomaly
 
 
 class Incident(Anomaly, kw_only=True):
-    """The incident's worst record, with the status and reason of its latest."""
+    """The incident's worst record, with the status, kind and reason of its latest."""
 
     ended: datetime | None = None
     silenced_until: datetime | None = None
@@ -34,7 +34,7 @@ def worst_of(history: list[Anomaly]) -> Anomaly:
 def _summarise(history: list[Anomaly]) -> Incident:
     latest = max(history, key=lambda record: record.seq)
     closed = latest.status == "closed"
-    outcome = {"status": "closed" if closed else "open", "reason": latest.reason}
+    outcome = {"status": "closed" if closed else "open", "kind": latest.kind, "reason": latest.reason}
     return Incident(
         **msgspec.structs.asdict(worst_of(history)) | outcome, ended=latest.time if closed else None
     )

@@ -3,6 +3,8 @@
 
 const SCORER_COLOURS = ["#0e9f8e", "#c98a00", "#d6589f", "#5aa7e0", "#7a9a2e", "#a0724d"];
 
+const ZOOM_HINT = "drag to zoom, double-click for all.";
+
 // An incident is shown with this many readings before and after it.
 const CONTEXT_READINGS = 250;
 
@@ -55,15 +57,18 @@ function forecastTraces({ points }) {
 
 function scoreTraces(x, { score, scorers = {} }) {
   const below = { yaxis: "y2", hovertemplate: "%{y:.2f}" };
-  const each = Object.entries(scorers).map(([name, y], index) =>
-    line(name, x, y, SCORER_COLOURS[index % SCORER_COLOURS.length], { ...below, line: { width: 1 } }),
-  );
+  const each = Object.entries(scorers)
+    .map(([name, y], at) => line(name, x, y, SCORER_COLOURS[at % SCORER_COLOURS.length], { ...below, line: { width: 1 } }))
+    .filter(({ y }) => y.some((value) => value != null));
   return each.length ? each : [line("score", x, score, colour("faint"), below)];
 }
 
-/** The times to show: those around an incident. Null for everything. */
+/** The times to show: those around an incident, or that lead to a forecast. Null for everything. */
 function viewOf(time, focus, forecast) {
-  if (!focus) return null;
+  if (!focus) {
+    const before = forecast && time.at(-Math.max(CONTEXT_READINGS, 4 * forecast.points.length));
+    return before ? [local(before), local(forecast.points.at(-1).time)] : null;
+  }
   const position = (when) => time.findLastIndex((each) => each <= Date.parse(when));
   const first = position(focus.since) - CONTEXT_READINGS;
   const last = focus.ended ? position(focus.ended) + CONTEXT_READINGS : time.length;
@@ -83,7 +88,7 @@ function rangeOf(traces, [from, to]) {
   return high > low ? [low - (high - low) * 0.06, high + (high - low) * 0.06] : undefined;
 }
 
-function drawChart(node, { device, metric, history, incidents, forecast, labelled = [], focus, revision }) {
+function drawChart(node, { device, metric, history, incidents, forecast, labelled = [], focus, whole }) {
   const x = history.time.map(local);
   const scored = history.score.some((score) => score != null);
   const flagged = incidents.filter((each) => each.metric != null && each.value != null);
@@ -111,8 +116,8 @@ function drawChart(node, { device, metric, history, incidents, forecast, labelle
   const threshold = { color: colour("critical", 0.7), width: 1, dash: "dash" };
   if (scored) shapes.push({ type: "line", xref: "paper", yref: "y2", x0: 0, x1: 1, y0: 1, y1: 1, line: threshold });
 
-  const axis = { gridcolor: colour("rule"), zeroline: false, automargin: true };
-  const view = viewOf(history.time, focus, forecast);
+  const axis = { gridcolor: colour("rule"), zeroline: false, automargin: true, ticklabelstandoff: 4 };
+  const view = whole ? null : viewOf(history.time, focus, forecast);
   const layout = {
     height: scored ? 440 : 360,
     margin: { l: 36, r: 8, t: 8, b: 24 },
@@ -128,7 +133,7 @@ function drawChart(node, { device, metric, history, incidents, forecast, labelle
     // Scores run into the hundreds, and what matters is how near they come to 1.
     yaxis2: { ...axis, domain: [0, 0.2], range: [0, 3], fixedrange: true, dtick: 1, title: { text: "score" } },
     shapes,
-    uirevision: JSON.stringify([device, metric, focus?.incident, revision]), // a zoom outlasts new readings
+    uirevision: JSON.stringify([device, metric, focus?.incident, whole]), // a zoom outlasts new readings
   };
   const traces = [...above, ...(scored ? scoreTraces(x, history) : [])];
   return Plotly.react(node, traces, layout, { responsive: true, displayModeBar: false, doubleClick: "autosize" });

@@ -13,17 +13,18 @@ let site = { writable: false };
 let silences = [];
 let fallback = null; // what is shown while the address names nothing
 let length = HISTORY_LENGTHS[0];
+let asked = 0; // how many times more history was asked for
 
 /** Run `load` over and over while the tab is in view. The function returned runs it at once. */
 function repeating(load, show, fail) {
   let timer;
   let latest = 0;
-  async function run(asked = true) {
+  async function run(now = true) {
     clearTimeout(timer);
     const [turn, started] = [++latest, performance.now()];
     let failed = false;
     try {
-      if (asked || !document.hidden) {
+      if (now || !document.hidden) {
         const loaded = await load();
         if (turn === latest) await show(loaded);
       }
@@ -110,12 +111,14 @@ async function loadDetail() {
     call("incidents", name),
     call("incidents", { ...name, status: "closed" }),
   ]);
-  const longer = HISTORY_LENGTHS.find((each) => each > length);
-  if (focus && past.more && longer && Date.parse(focus.since) < Date.parse(past.points[0].time)) {
+  const longer = HISTORY_LENGTHS.find((option) => option > length);
+  if (focus && past.more && longer && Date.parse(focus.since) < Date.parse(past.points[0]?.time)) {
     length = longer;
     return loadDetail();
   }
-  return { name, focus, view, forecast, past, incidents: [...open.incidents, ...closed.incidents] };
+  const each = [...open.incidents, ...closed.incidents, ...(focus ? [focus] : [])];
+  const incidents = [...new Map(each.map((incident) => [incident.incident, incident])).values()];
+  return { name, focus, view, forecast, past, incidents };
 }
 
 async function showDetail(loaded) {
@@ -143,7 +146,7 @@ async function showDetail(loaded) {
   byId("chart").hidden = !past?.points.length;
   if (byId("chart").hidden) return;
   const shown = { history: inColumns(past.points), incidents, forecast: forecast?.points.length ? forecast : null };
-  await drawChart(byId("chart"), { ...name, ...shown, focus, revision: length });
+  await drawChart(byId("chart"), { ...name, ...shown, focus, whole: asked });
 }
 
 function showNothing(reason) {
@@ -164,12 +167,12 @@ function inColumns(points) {
 
 function historyNote({ readings, more, complete }) {
   const longer = HISTORY_LENGTHS.find((each) => each > length);
-  const onclick = () => ((length = longer), refreshDetail());
+  const onclick = () => ((length = longer), asked++, refreshDetail());
   const basis = complete ? "" : " Its band is worked out again from recent readings, and may differ from the live one.";
   return el(
     "p",
     { class: "faint" },
-    readings ? `The chart has the last ${counted(readings, "reading")}.${basis} ` : "Kafka has no recent readings of it. ",
+    readings ? `The last ${counted(readings, "reading")}; ${ZOOM_HINT}${basis} ` : "Kafka has no recent readings of it. ",
     more && longer && el("button", { onclick }, "Show more"),
   );
 }
@@ -178,10 +181,11 @@ function scorerTable(view) {
   const rows = [["together", view], ...Object.entries(view.scorers)].map(([name, { expected, lower, upper, score }]) => [
     name,
     expected,
-    lower == null ? "–" : `${number(lower)} to ${number(upper)}`,
-    score == null ? null : Number(score.toFixed(2)),
+    lower,
+    upper,
+    score,
   ]);
-  return table(`The latest reading: ${number(view.value)}`, ["Scorer", "Expected", "Range", "Score"], rows);
+  return table(`The latest reading: ${number(view.value)}`, ["Scorer", "Expected", "Lower", "Upper", "Score"], rows);
 }
 
 function windowTable({ windows }) {
@@ -201,7 +205,7 @@ byId("search").addEventListener("input", () => {
 addEventListener("controlled", () => refreshLists().then(refreshDetail));
 followRoute(() => {
   takeToken();
-  length = HISTORY_LENGTHS[0];
+  [length, asked] = [HISTORY_LENGTHS[0], 0];
   refreshLists();
   if (site.name) refreshDetail();
 });

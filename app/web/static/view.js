@@ -51,12 +51,15 @@ function number(value) {
   if (value == null) return "–";
   const size = Math.abs(value);
   if (size >= 1e15 || (size > 0 && size < 1e-4)) return value.toExponential(3);
-  return value.toLocaleString("en", size >= 1000 ? { maximumFractionDigits: 1 } : { maximumSignificantDigits: 4 });
+  return value.toLocaleString("en", size >= 1000 ? { maximumFractionDigits: 1 } : { maximumSignificantDigits: size >= 10 ? 5 : 4 });
 }
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const spoken = (word) => word.replaceAll("_", " ");
 const nameOf = ({ device, metric }) => (metric == null ? device : `${device} · ${metric}`);
+
+/** A long name wraps between its parts. */
+const breakable = (name) => name.split(/(?<=[_./,])/).flatMap((part) => [part, el("wbr", {})]);
 
 function duration(from, to) {
   const seconds = (new Date(to) - new Date(from)) / 1000;
@@ -99,7 +102,7 @@ function incidentRow(incident) {
   return row(
     { incident: incident.incident },
     `${incident.severity} ${incident.status}`,
-    el("strong", {}, nameOf(incident)),
+    el("strong", {}, breakable(nameOf(incident))),
     el("span", { class: "end" }, marks(incident), badge(incident.severity)),
     el("span", { class: "faint" }, `${spoken(incident.kind)}, ${moment(incident.since).slice(0, 16)}${lasted}`),
     el("span", { class: "end faint" }, incident.score == null ? "" : `score ${incident.score.toFixed(1)}`),
@@ -107,15 +110,18 @@ function incidentRow(incident) {
 }
 
 function seriesRow({ device, metric }, ...end) {
-  return row({ device, metric }, "", el("span", {}, nameOf({ device, metric })), el("span", { class: "end faint" }, end));
+  return row({ device, metric }, "", el("span", {}, breakable(nameOf({ device, metric }))), el("span", { class: "end faint" }, end));
 }
 
 // One series
 
 function table(title, columns, rows) {
-  const numeric = columns.map((_, column) => rows.some((cells) => typeof cells[column] === "number"));
-  const cell = (tag) => (value, column) =>
-    el(tag, { class: numeric[column] ? "number" : "" }, typeof value === "number" || value == null ? number(value) : value);
+  const numeric = columns.map((_, column) => rows.every((cells) => typeof (cells[column] ?? 0) === "number"));
+  const shown = (value, column) => {
+    if (value != null && typeof value !== "number") return value;
+    return columns[column] === "Score" ? (value?.toFixed(2) ?? "–") : number(value);
+  };
+  const cell = (tag) => (value, column) => el(tag, { class: numeric[column] ? "number" : "" }, shown(value, column));
   const head = el("thead", {}, el("tr", {}, columns.map(cell("th"))));
   const body = el("tbody", {}, rows.map((cells) => el("tr", {}, cells.map(cell("td")))));
   return el("section", { class: "table", "aria-label": title }, el("h2", {}, title), el("div", {}, el("table", {}, head, body)));
@@ -133,7 +139,7 @@ function seriesHeading(series) {
 
 function incidentCard(incident, actions) {
   const { since, ended, reason, device } = incident;
-  const outcome = ended ? `closed ${moment(ended)} (${spoken(reason)})` : "still open";
+  const outcome = ended ? `closed after ${duration(since, ended)}: ${spoken(reason ?? "")}` : "still open";
   const scores = Object.entries(incident.scorers).map(([name, score]) => `${name} ${score.toFixed(1)}`);
   const blamed = (incident.contributors ?? []).flatMap(({ metric, share }) => [
     " ",
@@ -159,8 +165,9 @@ function incidentTable(incidents) {
     spoken(each.kind),
     badge(each.severity),
     each.value,
-    each.lower == null ? "–" : `${number(each.lower)} to ${number(each.upper)}`,
+    each.lower,
+    each.upper,
     each.score,
   ]);
-  return table("Its incidents", ["Since", "Lasted", "Kind", "Severity", "Value", "Expected", "Score"], rows);
+  return table("Its incidents", ["Since", "Lasted", "Kind", "Severity", "Value", "Lower", "Upper", "Score"], rows);
 }
