@@ -34,7 +34,7 @@ class Features:
     def columns(self) -> dict[str, np.dtype[Any]]:
         return {"last": np.dtype(("f8", self.width)), "streak": np.dtype(("i8", self.width))}
 
-    def describe(self, state: State, rows: Rows, known: Floats) -> list[Floats]:
+    def describe(self, rows: Rows, known: Floats) -> list[Floats]:
         """Columns of inputs. `known` is standardised."""
         activity = self._context.activity(rows.local, self.mean + known * self.deviation)
         return [known, self._context.clock(rows.local), np.eye(self._context.activities)[activity]]
@@ -45,7 +45,7 @@ class Features:
         last, changes = _follow(state["last"], state["streak"], rows.device, standard)
         changes[:, self.given] = np.nan
         known = np.where(self.given & ~np.isnan(standard), standard.clip(-MOST_INPUT, MOST_INPUT), last)
-        return np.hstack(self.describe(state, rows, known), dtype=np.float32), last, changes
+        return np.hstack(self.describe(rows, known), dtype=np.float32), last, changes
 
 
 @kernel

@@ -83,7 +83,7 @@ class RowLstm(Design, TrainableDevice):
     def _bundle(self) -> Bundle:
         if self.trained is None:
             raise OffkilterError(
-                f"{self.kind} must be trained: give it `bundle: FOLDER` in its rule, and run `offkilter train`"
+                f"{self.kind} must be trained: give it `bundle: FOLDER`, and run `offkilter train`"
             )
         return self.trained
 

@@ -1,4 +1,4 @@
-"""LLAD: each row becomes a log key, an LSTM gives odds on the next key, and an improbable one is anomalous."""
+"""LLAD: each row becomes a log key, an LSTM gives odds on the next, and an improbable one is anomalous."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
@@ -60,7 +60,7 @@ def _count(seen: Ints, devices: Ints) -> NDArray[np.bool_]:
 
 
 class Llad(RowLstm):
-    """Made for life-logs, it serves any device whose metrics take discrete states. It is no medical device."""
+    """Made for life-logs, it serves any device with discrete states. It is no medical device."""
 
     kind: ClassVar[str] = "llad"
 
