@@ -34,9 +34,9 @@ def time_cells(table: Table, columns: tuple[str, ...]) -> pl.Series:
         return table.cells[columns[0]]
     before = {"month": "-", "day": "-", "week": "-W", "minute": ":", "second": ":"}
     parts = [time_part(name) for name in columns]
-    joined = table.cells[columns[0]].cast(pl.String)
-    for name, part in zip(columns[1:], parts[1:], strict=True):
-        joined = joined + before.get(part or "", " ") + table.cells[name].cast(pl.String)
+    joined, *rest = (table.cells[name].cast(pl.String).str.replace(r"^(\d+)\.0$", "$1") for name in columns)
+    for cells, part in zip(rest, parts[1:], strict=True):
+        joined = joined + before.get(part or "", " ") + cells
     return joined.str.replace(r" (\d\d?)$", " $1:00") if parts[-1] == "hour" else joined
 
 

@@ -17,6 +17,7 @@ from offkilter.models.errors import OffkilterError
 _CELLS_JUDGED = 24  # of each column, spread over it
 _SHARED_TIMES = 0.1  # a column names devices if it tells this share of rows from others of the same time
 _TAKING_TURNS = 0.9  # or if it changes on this share of rows, as devices that report in turn do
+_WHOLE = re.compile(r"\d+(\.0)?")
 _EPOCH = re.compile(r"[12]\d{9}(\d{3}){0,3}([.,]\d+)?")
 
 
@@ -146,9 +147,9 @@ class _Columns:
 
     def is_counter(self, name: str, numeric_columns: int) -> bool:
         """Each row has its own whole number. Under another name, they must count the rows from the start."""
-        if numeric_columns < 2 or not self.mostly(name, str.isdecimal):
+        if numeric_columns < 2 or not self.mostly(name, _WHOLE.fullmatch):
             return False
-        numbers = self.cells[name].cast(pl.Int64, strict=False).drop_nulls()
+        numbers = self.cells[name].cast(pl.Float64, strict=False).drop_nulls()
         if names.rank(name, names.COUNTER) is not None or re.fullmatch(r"column \d+", name):
             return numbers.n_unique() == len(numbers) and (name != "NO" or _counts_rows(numbers))
         return name == self.cells.columns[0] and len(numbers) > 3 and _counts_rows(numbers)

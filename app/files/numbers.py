@@ -132,6 +132,8 @@ class Numbers:
             .then(Cell.NUMBER.value)
             .when(pl.col("missing") | pl.col("word").str.contains(r"^[-+]?(inf|infinity|nan|∞)$"))
             .then(Cell.MISSING.value)
+            .when(text.str.contains("^[,;]+$"))  # the padding of a spreadsheet with another separator
+            .then(Cell.EMPTY.value)
             .otherwise(Cell.WORD.value + text.str.contains(r"\d").cast(pl.Int8))
         )
         unit = pl.concat_str("currency", "unit", ignore_nulls=True)
@@ -153,7 +155,10 @@ class Numbers:
                 self._assumed_points.clear()
                 self._remarks.doubt(table.error(0, "nothing settles the decimal mark; give --decimal"))
             return self._marks[name]
-        if len(shown := set(self._marks.values())) == 1:
+        # Whatever the other columns show, 1,033 beside 742 may well be a thousand.
+        shown = set(self._marks.values())
+        hundreds = shown == {","} and digits.str.contains(r"^\d{3}$").any() and marked.str.contains(",").any()
+        if len(shown) == 1 and not hundreds:
             return shown.pop()
         if unclear.any():
             with_comma = marked.filter(unclear & marked.str.contains(",", literal=True))
