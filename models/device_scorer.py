@@ -28,6 +28,10 @@ class Rows(NamedTuple):
     """To fill in, [row, metric]: each metric's part in the surprise, on any scale. Starts at 0."""
     expected: Floats
     """To fill in, [row, metric]: the prediction made before seeing the row. Starts as NaN."""
+    offset: Floats
+    """May be filled in, [row, metric]: how far off each metric is, if that is not value − expected."""
+    settled: NDArray[np.bool_]
+    """To set on a row from which what was anomalous is taken as the new normal."""
 
     @classmethod
     def of(cls, values: Floats, local: Ints, device: Ints | None = None, fresh: Any = None) -> Self:
@@ -40,6 +44,8 @@ class Rows(NamedTuple):
             np.full(len(values), np.nan),
             np.zeros(values.shape),
             np.full(values.shape, np.nan),
+            np.full(values.shape, np.nan),
+            np.zeros(len(values), bool),
         )
 
 
@@ -47,7 +53,7 @@ class DeviceScorer(Scorer):
     """Its state starts afresh when the metrics that it sees of a device change."""
 
     @property
-    def inputs(self) -> Sequence[str] | None:
+    def metrics(self) -> Sequence[str] | None:
         """The metrics that make a row, in order. None takes all of a device's, sorted by name.
 
         A device is scored once it has `least_metrics` of them. Any that it lacks are missing.

@@ -1,0 +1,175 @@
+"""The network: principal components, under a stack of restricted Boltzmann machines (RBMs).
+
+    a₀ = Σᵢ zᵢ loadingᵢ                 the components of the scaled row z
+    aₗ = 2 σ(Wₗ aₗ₋₁ + bₗ) − 1          each RBM's hidden units, centred
+    output = head · [a₀ … a_L] + bias
+
+A metric is reconstructed with itself left out of a₀, so the network cannot merely copy it. Sizes are part
+of the record types, which lets the compiler unroll the loops.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from offkilter.models.kernel import Record, Records, kernel, record
+
+CD_RATE = 0.01  # of contrastive divergence; Gaussian visible units diverge at much more
+HIDDEN_RATE = 2.0  # of back-propagation into the RBMs, as a multiple of the head's rate
+LOADING_RATE = 0.3  # and into the components
+WORST_ERROR = 1.5  # standard deviations; a larger error teaches no more than this
+FIRST_WEIGHT = 1.0  # weights start evenly spread within ± this
+
+_f4 = np.float32
+
+
+def head_type(units: int, layers: int) -> np.dtype[Any]:
+    return record(weights=("f4", (layers + 1, units)), bias="f4")
+
+
+def network_type(units: int, layers: int) -> np.dtype[Any]:
+    return record(
+        random="u8",
+        weights=("f4", (layers, units, units)),
+        hidden_bias=("f4", (layers, units)),
+        visible_bias=("f4", (layers, units)),
+    )
+
+
+def new_trace(units: int, layers: int) -> Records:
+    """Working space for one pass through the network."""
+    layered = ("f4", (layers + 1, units))
+    return np.zeros(1, record(active=layered, error=layered, whole=("f4", units), pull=("f4", units)))
+
+
+@kernel
+def draw(network: Record) -> float:
+    """The next number in [0, 1) of the network's own sequence (Knuth's MMIX generator)."""
+    network.random = network.random * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return (network.random >> np.uint64(40)) / 2.0**24
+
+
+@kernel
+def squash(x: Any) -> Any:
+    """2σ(x) − 1 = tanh(x/2), by a Padé approximant."""
+    half = min(max(_f4(0.5) * x, _f4(-3)), _f4(3))
+    return half * (_f4(27) + half * half) / (_f4(27) + _f4(9) * half * half)
+
+
+@kernel
+def randomise(network: Record) -> None:
+    layers, units = network.hidden_bias.shape
+    for layer in range(layers):
+        for unit in range(units):
+            network.hidden_bias[layer, unit] = FIRST_WEIGHT * (2 * draw(network) - 1)
+            for below in range(units):
+                network.weights[layer, unit, below] = FIRST_WEIGHT * (2 * draw(network) - 1)
+
+
+@kernel
+def project(metrics: Records, trace: Record) -> None:
+    """The components of the whole row, from each metric's `scaled`."""
+    for unit in range(len(trace.whole)):
+        trace.whole[unit] = 0
+    for index in range(len(metrics)):
+        metric = metrics[index]
+        for unit in range(len(trace.whole)):
+            trace.whole[unit] += metric.scaled * metric.loading[unit]
+
+
+@kernel
+def propagate(network: Record, trace: Record, without: Record, share: Any) -> None:
+    """Activate every layer from the projected row, with this share of one metric taken out."""
+    layers, units = network.hidden_bias.shape
+    for unit in range(units):
+        trace.active[0, unit] = trace.whole[unit] - share * without.scaled * without.loading[unit]
+    for layer in range(layers):
+        for unit in range(units):
+            total = network.hidden_bias[layer, unit]
+            for below in range(units):
+                total += network.weights[layer, unit, below] * trace.active[layer, below]
+            trace.active[layer + 1, unit] = total
+        for unit in range(units):
+            trace.active[layer + 1, unit] = squash(trace.active[layer + 1, unit])
+
+
+@kernel
+def read_out(head: Record, active: Any) -> Any:
+    total = head.bias
+    for layer in range(head.weights.shape[0]):
+        part = _f4(0)
+        for unit in range(head.weights.shape[1]):
+            part += head.weights[layer, unit] * active[layer, unit]
+        total += part
+    return total
+
+
+@kernel
+def reconstruct(network: Record, trace: Record, metric: Record) -> float:
+    """A metric's scaled value, as the other metrics of the projected row imply it."""
+    propagate(network, trace, metric, _f4(1))
+    return float(read_out(metric.recall, trace.active))
+
+
+@kernel
+def energy(active: Any) -> Any:
+    """1 + |a|²: dividing a step by it keeps the step stable whatever the input."""
+    total = _f4(1)
+    for layer in range(active.shape[0]):
+        for unit in range(active.shape[1]):
+            total += active[layer, unit] * active[layer, unit]
+    return total
+
+
+@kernel
+def nudge(head: Record, active: Any, step: Any) -> None:
+    head.bias += step
+    for layer in range(head.weights.shape[0]):
+        for unit in range(head.weights.shape[1]):
+            head.weights[layer, unit] += step * active[layer, unit]
+
+
+@kernel
+def back_propagate(network: Record, trace: Record, head: Record, error: float, rate: float) -> None:
+    """One step of gradient descent on the head and the RBMs. Leaves the pull on a₀ in `trace.error[0]`."""
+    layers, units = network.hidden_bias.shape
+    step = _f4(rate * min(max(error, -WORST_ERROR), WORST_ERROR) / energy(trace.active))
+    for layer in range(layers + 1):
+        for unit in range(units):
+            trace.error[layer, unit] = step * head.weights[layer, unit]
+    nudge(head, trace.active, step)
+    for layer in range(layers - 1, -1, -1):
+        for unit in range(units):
+            active = trace.active[layer + 1, unit]
+            pull = trace.error[layer + 1, unit] * _f4(0.5) * (_f4(1) - active * active)
+            network.hidden_bias[layer, unit] += _f4(HIDDEN_RATE) * pull
+            for below in range(units):
+                trace.error[layer, below] += pull * network.weights[layer, unit, below]
+                network.weights[layer, unit, below] += _f4(HIDDEN_RATE) * pull * trace.active[layer, below]
+
+
+@kernel
+def contrastive_divergence(network: Record, trace: Record, layer: int) -> None:
+    """One step of CD-1 on one RBM, from the activations in `trace`: ΔW ∝ ⟨h v⟩ of data − ⟨h v⟩ of model.
+
+    Units are ±1, with means tanh(input/2). The first RBM's visible units are Gaussian instead.
+    """
+    units = len(trace.whole)
+    sample, dream = trace.error[0], trace.error[1]
+    for unit in range(units):
+        sample[unit] = 1 if 2 * draw(network) - 1 < trace.active[layer + 1, unit] else -1
+    for below in range(units):
+        total = network.visible_bias[layer, below]
+        for unit in range(units):
+            total += network.weights[layer, unit, below] * sample[unit]
+        dream[below] = squash(total) if layer else total / _f4(8)
+    for unit in range(units):
+        total = network.hidden_bias[layer, unit]
+        for below in range(units):
+            total += network.weights[layer, unit, below] * dream[below]
+        seen, dreamt = trace.active[layer + 1, unit], squash(total)
+        network.hidden_bias[layer, unit] += CD_RATE * (seen - dreamt)
+        network.visible_bias[layer, unit] += CD_RATE * (trace.active[layer, unit] - dream[unit])
+        for below in range(units):
+            change = seen * trace.active[layer, below] - dreamt * dream[below]
+            network.weights[layer, unit, below] += CD_RATE * change
