@@ -51,8 +51,7 @@ def load_settings(config: Path | None = None, **overrides: Any) -> Settings:
         # The validator is called directly because the constructor would let the environment win.
         Settings.__pydantic_validator__.validate_python({**dict(settings), **given}, self_instance=settings)
     except ValidationError as error:
-        problems = "; ".join(_explain(problem) for problem in error.errors())
-        raise OffkilterError(f"{config or 'configuration'}: {problems}") from None
+        raise OffkilterError(f"{config or 'configuration'}: {explain(error)}") from None
     except SettingsError as error:
         raise OffkilterError(f"an OFFKILTER_* variable for a list or section must be JSON: {error}") from None
     return settings
@@ -87,6 +86,11 @@ def _read(config: Path) -> dict[str, Any]:
         known = ", ".join(sorted(Settings.model_fields))
         raise OffkilterError(f"{config}: unknown key {', '.join(unknown)}; the keys are {known}")
     return document
+
+
+def explain(error: ValidationError) -> str:
+    """Each problem with the key that has it, and never the value, which may be a secret."""
+    return "; ".join(_explain(problem) for problem in error.errors())
 
 
 def _explain(problem: Any) -> str:

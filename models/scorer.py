@@ -29,6 +29,7 @@ PROPOSAL = record(
     expected="f8",  # the prediction, made before seeing the value
     spread="f8",  # the standard deviation of its error
     surprise="f8",  # how far off the value was, signed, in spreads or a like unit
+    season="f8",  # the part of the value that repeats, 0 on average; NaN from a scorer that has none
 )
 """A scorer's view of one reading. All NaN while it has none."""
 
@@ -88,6 +89,10 @@ class SeriesScorer(Scorer):
 
         NaN where this scorer has no view; None if it never forecasts. The state is left as it is.
         """
+        return None
+
+    def season(self, state: State, ahead: Records) -> Floats | None:
+        """The proposals' season at these points, which the ensemble's forecasts build on."""
         return None
 
     def notes(self, state: State, row: int) -> list[str]:

@@ -42,14 +42,6 @@ class ZScore(SeriesScorer):
         published = self.threshold is not None
         _score(state["sums"], state["window"], steps, proposals, published, self.factor is not None)
 
-    def forecast(self, state: State, ahead: Records) -> tuple[Floats, Floats]:
-        sums = state["sums"][ahead["row"][:, 0]]
-        count = np.where(sums["count"] > 0, sums["count"], np.nan)
-        mean = sums["total"] / count
-        spread = np.sqrt(np.maximum(sums["squares"] / count - mean**2, 0))
-        value = np.broadcast_to((sums["origin"] + mean)[:, None], ahead.shape)
-        return value, np.maximum(spread[:, None], ahead["floor"])
-
 
 @kernel
 def _score(
