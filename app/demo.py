@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import socket
 import sys
 from contextlib import suppress
 
@@ -35,6 +36,10 @@ async def run_demo(settings: Settings, as_json: bool, seconds: float | None) -> 
             print(
                 f"{len(fleet.devices)} simulated devices are reporting. Watch at {site.link}", file=sys.stderr
             )
+            print(
+                f"For other commands: OFFKILTER_NAME={settings.name} OFFKILTER_BROKER={settings.broker}",
+                file=sys.stderr,
+            )
             print("Incidents follow. Ctrl-C stops everything.", file=sys.stderr)
             try:
                 with suppress(TimeoutError):
@@ -54,9 +59,20 @@ def _for_demo(settings: Settings) -> Settings:
         changes["name"] = _NAME
     if settings.sources == plain.sources:
         changes["sources"] = (Source(topic=f"{changes.get('name', settings.name)}.sensors"),)
-    if not (settings.http.token or settings.http.token_file):
-        changes["http"] = settings.http.model_copy(update={"token": SecretStr(secrets.token_urlsafe())})
-    return settings.model_copy(update=changes)
+    http = settings.http
+    token = http.token or SecretStr(secrets.token_urlsafe())
+    port = http.port if "port" in http.model_fields_set or _is_free(http.host, http.port) else 0
+    return settings.model_copy(
+        update={**changes, "http": http.model_copy(update={"token": token, "port": port})}
+    )
+
+
+def _is_free(host: str, port: int) -> bool:
+    try:
+        socket.create_server((host, port)).close()
+    except OSError:
+        return False
+    return True
 
 
 async def _show(reader: AIOKafkaConsumer, as_json: bool) -> None:

@@ -5,7 +5,6 @@ import gc
 import logging
 import time
 from collections.abc import Collection, Mapping
-from functools import partial
 
 from aiohttp.web import RouteDef
 
@@ -46,8 +45,7 @@ class Worker:
         if link := self._links.get("ingest"):
             self._roles["ingest"] = IngestRole(settings, link, Copies(settings).add_to, settings.timezone)
         if link := self._links.get("score"):
-            make_engine = partial(engine_for, settings, alone=False)
-            self._roles["score"] = self._score = ScoreRole(settings, link, make_engine)
+            self._roles["score"] = self._score = ScoreRole(settings, link, self._make_engine)
         if link := self._links.get("alert"):
             self._roles["alert"] = alert = AlertRole(settings, link)
             self.routes += alert.routes
@@ -110,6 +108,13 @@ class Worker:
             leaves = asyncio.gather(*(link.leave() for link in self._links.values()), return_exceptions=True)
             await asyncio.wait([leaves], timeout=LEAVE_SECONDS)
 
+    def _make_engine(self) -> Engine:
+        def elsewhere() -> int:
+            return sum(len(other) for other in self.engines.values() if other is not engine)
+
+        engine = engine_for(self._settings, alone=False, elsewhere=elsewhere)
+        return engine
+
     async def _reach_cluster(self) -> None:
         told = False
         while True:
@@ -126,7 +131,7 @@ class Worker:
     def _warm_up(self) -> None:
         """Load or compile the kernels now, while no partition waits and the probes are answered."""
         if self._score:
-            engine, steps = engine_for(self._settings), 64
+            engine, steps = engine_for(self._settings), 300
             metrics = ("first", "second")
             engine.process(
                 Readings.of((("", m, ()), n * MINUTE, n % 7) for n in range(steps) for m in metrics)

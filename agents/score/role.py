@@ -4,6 +4,7 @@ The committed offset only shows the lag. A restart begins where the latest compl
 """
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import Callable, Mapping
@@ -19,7 +20,7 @@ from offkilter.agents.kafka.producer import Record
 from offkilter.agents.kafka.role import Role
 from offkilter.agents.kafka.settings import ClusterSettings
 from offkilter.agents.kafka.topics import check_counts
-from offkilter.agents.metrics.pipeline import LATENCY, LOST, PUBLISHED, READINGS, REJECTED
+from offkilter.agents.metrics.pipeline import LATENCY, LOST, PUBLISHED, READINGS, REJECTED, RESETS
 from offkilter.agents.records import identify, to_json
 from offkilter.agents.rejected import MAX_ORIGINAL_BYTES, Rejected
 from offkilter.agents.score.checkpoints import Restorer
@@ -66,6 +67,7 @@ class ScoreRole(Role):
                 slot = Slot(bookmark.checkpoint, Restorer(self._make_engine))
             slots[at.partition] = slot
         self.store.slots = slots
+        gc.collect()  # the engines of lost partitions, before others are loaded
 
     async def assign(self, owned: set[TopicPartition]) -> set[TopicPartition]:
         counts = await self._link.subscribed()
@@ -156,6 +158,9 @@ class ScoreRole(Role):
         for rejection in results.rejected:
             records.append(Record(name("rejected"), rejection.id.encode(), to_json(rejection)))
             REJECTED.labels(rejection.reason).inc()
+        for reset in results.resets:
+            log.warning("%s failed on %r %r and began again", reset.scorer, reset.device, reset.metric)
+            RESETS.labels(reset.scorer).inc()
         for outcome, count in results.outcomes.items():
             if count:
                 READINGS.labels(outcome).inc(count)

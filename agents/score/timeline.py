@@ -9,7 +9,7 @@ import numpy as np
 
 from offkilter.agents import frames
 from offkilter.agents.engine.engine import Engine
-from offkilter.agents.engine.output import Output, Refusal
+from offkilter.agents.engine.output import Output, Refusal, Reset
 from offkilter.agents.readings import unpack_series
 from offkilter.agents.records import Anomaly, Forecast, identify, to_micros
 from offkilter.agents.rejected import Rejected
@@ -25,6 +25,7 @@ class Results:
     anomalies: list[Anomaly] = field(default_factory=list)
     forecasts: list[Forecast] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
+    resets: list[Reset] = field(default_factory=list)
     outcomes: Counter[str] = field(default_factory=Counter)
     """Every reading is counted under one."""
     unreadable: list[tuple[int, str]] = field(default_factory=list)
@@ -125,6 +126,7 @@ class Timeline:
         results.anomalies += output.anomalies
         results.forecasts += output.forecasts
         results.rejected += [self._rejection(refusal, rows) for refusal in output.refusals]
+        results.resets += output.resets
         outcomes = results.outcomes
         outcomes["scored"] += output.scored
         outcomes["duplicate"] += output.duplicate

@@ -1,0 +1,70 @@
+"""Batches are built by aiokafka's own writer, which is the independent answer."""
+
+import struct
+
+import pytest
+from aiokafka import TopicPartition
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
+from hypothesis import given
+from hypothesis import strategies as st
+
+from offkilter.agents.kafka.batch import unpack
+from offkilter.models.errors import OffkilterError
+
+PARTITION = TopicPartition("sensors", 3)
+CODECS = {"none": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}
+
+
+def build(offset, records, codec=0):
+    builder = DefaultRecordBatchBuilder(2, codec, 0, -1, -1, 0, 1 << 30)
+    for number, (timestamp, key, value, headers) in enumerate(records):
+        builder.append(number, timestamp, key, value, headers)
+    return struct.pack(">q", offset) + bytes(builder.build())[8:]
+
+
+def plain(*values):
+    return [(0, None, value, []) for value in values]
+
+
+maybe_bytes = st.none() | st.binary(max_size=300)
+headers = st.lists(st.tuples(st.text(max_size=5), maybe_bytes), max_size=2)
+records = st.lists(
+    st.tuples(st.integers(0, 2**45), maybe_bytes, maybe_bytes, headers), min_size=1, max_size=5
+)
+
+
+@given(st.lists(st.tuples(records, st.sampled_from(list(CODECS.values()))), max_size=4), st.integers(0, 4))
+def test_every_field_comes_back_from_the_wanted_offset(batches, skipped):
+    data, written = b"", []
+    for own, codec in batches:
+        data += build(100 + len(written), own, codec)
+        written += own
+    batch, following = unpack(PARTITION, data, 100 + skipped)
+    found = [
+        (batch.timestamps[at], batch.key(at), batch.values[at], batch.headers(at)) for at in range(len(batch))
+    ]
+    assert found == [(time, key, value or b"", own) for time, key, value, own in written[skipped:]]
+    assert batch.offsets.tolist() == list(range(100 + skipped, 100 + len(written)))
+    assert batch.keyless.tolist() == [key is None for _, key, _, _ in written[skipped:]]
+    assert following == 100 + max(len(written), skipped)
+
+
+def test_a_fetch_that_ends_in_part_of_a_batch_gives_the_whole_ones():
+    first, second = build(0, plain(b"a", b"b")), build(2, plain(b"c"))
+    for cut in range(len(second)):
+        batch, following = unpack(PARTITION, first + second[:cut], 0)
+        assert (batch.values, following) == ([b"a", b"b"], 2)
+
+
+def test_any_changed_byte_under_the_checksum_is_noticed():
+    data = build(0, plain(b"first value", b"second value"))
+    for at in range(16, len(data)):
+        damaged = data[:at] + bytes([data[at] ^ 4]) + data[at + 1 :]
+        with pytest.raises(OffkilterError, match="sensors partition 3"):
+            unpack(PARTITION, damaged, 0)
+
+
+def test_highly_compressed_batches_are_unpacked_a_few_at_a_time():
+    data = b"".join(build(offset, plain(bytes(3 << 20)), CODECS["zstd"]) for offset in range(10))
+    batch, following = unpack(PARTITION, data, 0)
+    assert len(batch) == following == 2

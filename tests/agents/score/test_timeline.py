@@ -1,0 +1,182 @@
+"""The way from source messages to results, with the log as a list."""
+
+import random
+from datetime import UTC, datetime
+
+import msgspec
+import numpy as np
+import pytest
+
+from offkilter.agents import frames
+from offkilter.agents.controls import Control
+from offkilter.agents.engine.output import Output
+from offkilter.agents.readings import pack_series, unpack_series
+from offkilter.agents.score import holding
+from offkilter.agents.score.timeline import Timeline
+from offkilter.agents.versions import NewerVersionError
+from offkilter.models.options import MINUTE, SECOND
+
+
+class Witness:
+    """Stands where the engine does, and notes what reaches it."""
+
+    def __init__(self, seen=None):
+        self.seen = [] if seen is None else seen
+        self.marks = []
+
+    def process(self, readings):
+        devices = [unpack_series(readings.keys[key])[0] for key in readings.index]
+        self.seen += zip(devices, (readings.time // SECOND).tolist(), strict=True)
+        return Output(scored=len(readings))
+
+    def advance(self, mark):
+        self.marks.append(mark // SECOND)
+        return Output()
+
+    def control(self, control):
+        self.seen.append(control.id)
+        return Output()
+
+    def shards(self):
+        return []
+
+
+def frame(readings, partition=0, flags=0, generation=1):
+    """Each reading is a device, its event time, its offset and when it was sent."""
+    keys = [pack_series((device, "level", ())) for device, *_ in readings]
+    rows = [
+        (time * SECOND, 0, sent * SECOND, offset << frames.ORDINAL_BITS, key, 0, flags)
+        for key, (_, time, offset, sent) in enumerate(readings)
+    ]
+    origins = [frames.Origin("sensors", partition, generation)]
+    return frames.encode(frames.Frame(origins, keys, np.array(rows, frames.ROW).tobytes()))
+
+
+def marks(own, partitions=2, lateness=0, time=0, **others):
+    own = {partition: mark * SECOND for partition, mark in own.items()}
+    sources = {"sensors": frames.Progress(partitions, lateness * SECOND, 0, own)}
+    return frames.encode(
+        frames.Marks(time, sources | {topic: frames.Progress(1, 0, 0, {}) for topic in others})
+    )
+
+
+@pytest.fixture
+def timeline():
+    return Timeline(Witness(), 1)
+
+
+def test_a_redelivered_reading_counts_once_however_it_is_framed(timeline):
+    readings = [("pump", n, n, n) for n in range(6)]
+    results = timeline.consume(
+        [frame(readings[:4]), frame(readings[2:5]), frame(readings[:2]), frame(readings[5:])]
+    )
+    assert timeline.engine.seen == [("pump", n) for n in range(6)]
+    assert +results.outcomes == {"scored": 6, "duplicate": 4}
+
+
+def test_offsets_of_another_partition_or_generation_are_no_repeats(timeline):
+    timeline.consume(
+        [frame([("a", 1, 9, 1)]), frame([("b", 1, 0, 1)], 1), frame([("c", 1, 0, 1)], generation=2)]
+    )
+    assert [device for device, _ in timeline.engine.seen] == ["a", "b", "c"]
+
+
+def test_the_engines_mark_is_the_lowest_and_never_falls(timeline):
+    timeline.consume([marks({0: 50}), marks({1: 20}), marks({1: 10}), marks({1: 70})])
+    assert timeline.engine.marks == [20, 50]
+
+
+def test_a_source_holds_back_the_mark_until_it_is_no_longer_listed(timeline):
+    timeline.consume([marks({0: 5}, 1, slow=True), marks({0: 6}, 1, time=MINUTE)])
+    assert timeline.engine.marks == []
+    timeline.consume([marks({0: 7}, 1, time=2 * MINUTE)])
+    assert timeline.engine.marks == [7]
+
+
+def test_keyless_readings_wait_for_the_slowest_partition(timeline):
+    ahead, behind = [("pump", n, n, n) for n in (10, 30, 50)], [("pump", n, n, n) for n in (20, 40)]
+    timeline.consume([frame(ahead, 0, frames.HOLD), marks({0: 50})])
+    assert timeline.engine.seen == []
+    timeline.consume([frame(behind, 1, frames.HOLD), marks({1: 40})])
+    assert [time for _, time in timeline.engine.seen] == [10, 20, 30]
+    timeline.consume([marks({0: 60, 1: 60})])
+    assert [time for _, time in timeline.engine.seen] == [10, 20, 30, 40, 50]
+
+
+def test_lateness_passes_in_event_time_or_by_the_marks(timeline):
+    readings = [("pump", time, offset, 1) for offset, time in enumerate([300, 100, 200, 390])]
+    timeline.consume(
+        [frame([*readings, ("fan", 0, 4, 1)], flags=frames.HOLD), marks({0: 2}, 1, lateness=100)]
+    )
+    assert timeline.engine.seen == [("pump", 100), ("pump", 200)]
+    timeline.consume([marks({0: 102}, 1, lateness=100)])
+    assert timeline.engine.seen[2:] == [("fan", 0), ("pump", 300), ("pump", 390)]
+
+
+def test_holding_is_bounded(timeline, monkeypatch):
+    monkeypatch.setattr(holding, "MAX_HELD", 100)
+    timeline.consume([frame([("pump", n, n, n) for n in range(500)], flags=frames.HOLD), marks({0: 500})])
+    assert len(timeline.merge.holding) <= 100
+    assert timeline.engine.seen == [("pump", n) for n in range(500 - len(timeline.merge.holding))]
+
+
+def test_holding_forgets_devices_that_have_gone(timeline):
+    for n in range(0, 20_000, 500):
+        readings = [(f"device-{n + k}", n, n + k, n + k // 499) for k in range(500)]
+        timeline.consume([frame(readings, flags=frames.HOLD), marks({0: n + 1}, 1)])
+    assert [device for device, _ in sorted(timeline.engine.seen, key=lambda seen: int(seen[0][7:]))] == [
+        f"device-{n}" for n in range(19_999)
+    ]
+    assert len(timeline.merge.holding.contents()[0]) < 3000
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_restore_at_any_record_changes_nothing(seed):
+    chance = random.Random(seed)
+    queues = [[], [], []]
+    for n in range(300):
+        (queue := chance.choice(queues)).append((chance.choice("abc"), n, len(queue), n))
+    expected = sorted(reading[:2] for queue in queues for reading in queue)
+    control = frames.encode_control(Control(id="c", action="relearn", time=datetime.now(UTC), device="a"))
+    log, sent = [control], [0, 0, 0]
+    while unfinished := [n for n in range(3) if sent[n] < len(queues[n])]:
+        n = chance.choice(unfinished)
+        own = queues[n][max(sent[n] - chance.choice([0, 0, 5]), 0) : sent[n] + chance.randint(1, 20)]
+        sent[n] = own[-1][2] + 1
+        log += [frame(own, n, frames.HOLD), marks({n: own[-1][3]}, 3)]
+    log += [control, marks(dict.fromkeys(range(3), 300), 3)]
+
+    whole, seen = Timeline(Witness(), 1), []
+    whole.consume(log)
+    timeline = Timeline(Witness(seen), 1)
+    for value in log:
+        timeline.consume([value])
+        timeline = Timeline(Witness(seen), 1, next(timeline.pieces()))
+    assert seen == whole.engine.seen
+    assert seen[0] == "c"
+    assert sorted(seen[1:], key=lambda reading: reading[0]) == expected
+
+
+def test_foreign_records_are_reported_and_later_versions_stop_it(timeline):
+    cut = msgspec.msgpack.encode({**msgspec.msgpack.decode(frame([("a", 1, 1, 1)])), "rows": b"short"})
+    results = timeline.consume(
+        [b"", b"{}", msgspec.msgpack.encode({"type": "frame"}), cut, frame([("a", 1, 1, 1)])]
+    )
+    assert [position for position, _ in results.unreadable] == [0, 1, 2, 3]
+    assert results.outcomes["scored"] == 1
+    with pytest.raises(NewerVersionError, match="version 2"):
+        timeline.consume([msgspec.msgpack.encode({"version": 2, "type": "novelty"})])
+
+
+def test_frames_are_split_to_fit_and_carry_only_their_own_keys():
+    keys = [pack_series((f"device-{n}", "level", (("note", "x" * 500),))) for n in range(1000)]
+    rows = np.zeros(3000, frames.ROW)
+    rows["key"], rows["time"] = np.arange(3000) * 7 % 500, np.arange(3000)
+    encoded = list(frames.encode_frames([], keys, rows, np.zeros(len(keys), np.int32), 20_000))
+    assert max(map(len, encoded)) <= 20_000
+    found = [
+        (r.keys[key], time)
+        for r in map(frames.readings_in, encoded)
+        for key, time in zip(r.index, r.time, strict=True)
+    ]
+    assert found == [(keys[n * 7 % 500], n) for n in range(3000)]
