@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import math
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -75,7 +76,8 @@ def require_success(response: "aiohttp.ClientResponse") -> None:
     if not 200 <= response.status < 300:
         asked = response.headers.get("Retry-After", "")
         wait = min(float(asked), _LONGEST_RETRY_AFTER) if asked.isdecimal() else 0.0
-        raise DeliveryError(fault_of(response.status), f"HTTP {response.status}", wait)
+        gone = response.status == 410  # the receiver asks never to be called again
+        raise DeliveryError(fault_of(response.status), f"HTTP {response.status}", math.inf if gone else wait)
 
 
 @asynccontextmanager

@@ -19,7 +19,7 @@ from offkilter.agents.records import to_json
 
 log = logging.getLogger(__name__)
 
-_LAST_WRITE = 5
+_LAST_WRITE = 3
 """Seconds that Kafka gets, at a stop, for what has been sent to be written down."""
 _COMMITS_A_SESSION = 8
 

@@ -10,12 +10,10 @@ from offkilter.agents.alerts.routes import Route
 from offkilter.agents.alerts.state import Incident
 from offkilter.agents.outbound import DeliveryError
 
-_FIRST_RETRY = 1
-_LONGEST_RETRY = 120
-"""Seconds between attempts. The wait doubles from the first to the longest."""
-_BROKEN_RETRY = 900
-"""Seconds. Wrong credentials do not mend by themselves, but an account can be put right at the service."""
-
+_RETRY = (1, 120)
+"""Seconds between attempts: the wait doubles from the first to the longest."""
+_BROKEN_RETRY = (60, 900)
+"""Wrong settings do not mend by themselves, but an account or a receiver can be put right at its end."""
 
 _Channel = TypeVar("_Channel", bound=Channel)
 
@@ -61,8 +59,8 @@ class Lane(ABC, Generic[_Channel]):
             outcome: Result = "failed" if result.fault in ("broken", "refused") else "retrying"
             self.report(notification, outcome, now, attempt=attempt, reason=str(result))
             if result.fault != "refused":
-                backoff = min(_FIRST_RETRY * 2**self._failures, _LONGEST_RETRY)
-                wait = _BROKEN_RETRY if result.fault == "broken" else backoff
+                first, longest = _BROKEN_RETRY if result.fault == "broken" else _RETRY
+                wait = min(first * 2**self._failures, longest)
                 self._resting_until = now + max(wait, result.retry_after)
                 self._failures = attempt
                 return

@@ -1,5 +1,6 @@
 """News that is waiting for more of its kind, so that it all goes in one message."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from offkilter.agents.alerts.routes import Route
@@ -52,20 +53,16 @@ class Groups:
                 del self._waiting[key]
         return key is not None
 
-    def ripe(self, now: float, most: int | None) -> list[Group]:
+    def ripe(self, now: float) -> Iterator[Group]:
         """The groups that have waited long enough, oldest first."""
         self._resting = {key: until for key, until in self._resting.items() if until > now}
-        ripe = []
         for key, group in self._waiting.items():
             wait, interval = (
                 group.route.group.wait.total_seconds(),
                 group.route.group.interval.total_seconds(),
             )
             if key not in self._resting and now >= min(group.last + wait, group.first + max(wait, interval)):
-                ripe.append(group)
-                if len(ripe) == most:
-                    break
-        return ripe
+                yield group
 
     def rest(self, incident: str, now: float) -> None:
         """A message about this incident is on its way, so its group starts its interval."""

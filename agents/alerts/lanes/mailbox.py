@@ -52,8 +52,11 @@ class Mailbox(Lane[MessageChannel]):
         told = incident.told.get(self.name)
         if route and not event and told and route.repeat and self._needs_attention(incident):
             due = told.at + route.repeat.total_seconds()
-            self._reminders[incident.id] = route, due
-            self._next_reminder = min(self._next_reminder, due)
+            if due <= now:
+                event = "reminder"
+            else:
+                self._reminders[incident.id] = route, due
+                self._next_reminder = min(self._next_reminder, due)
         if route and event:
             self._groups.add(incident, event, route, now)
         else:
@@ -151,13 +154,14 @@ class Mailbox(Lane[MessageChannel]):
     def _gather(self, now: float, allowance: int | None) -> Pending | None:
         if now >= self._next_reminder:
             self._remind(now)
-        unhindered = allowance is None and not any(route.quiet_hours for route in self._routes)
         ready: list[Group] = []
-        for group in self._groups.ripe(now, most=1 if unhindered else None):
+        for group in self._groups.ripe(now):
             if allowance == 0 or within(group.route.quiet_hours, self._desk.local(now)):
                 group.held = True
             else:
                 ready.append(group)
+                if allowance is None and not ready[0].held:
+                    break  # there will be no digest
         if allowance == 0 or not (ready or self._memos):
             return None
         overflow = allowance is not None and len(ready) + len(self._memos) > allowance

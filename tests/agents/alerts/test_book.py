@@ -131,6 +131,14 @@ def test_a_groups_reminders_go_together():
     assert time.reached("phone") == [["a"], ["b"], ["c"], ["a", "b", "c"]]
 
 
+def test_frequent_updates_do_not_put_off_a_reminder():
+    time = phone(repeat="2m")
+    for seq in range(60):
+        time.publish(seq=seq)
+        time.run(3)
+    assert [each.notices[0].event for each in time.attempts] == ["opened", "reminder"]
+
+
 def test_a_spike_that_ends_before_it_is_told_is_told_once():
     time = phone()
     time.publish()
@@ -312,7 +320,7 @@ def test_wrong_credentials_keep_the_message_and_a_wrong_recipient_drops_it(fault
     time = phone()
     time.failing["phone"] = DeliveryError(fault, "no")
     time.publish()
-    time.run(10 * MINUTE)
+    time.run(MINUTE)
     assert [each.outcome for each in time.outcomes] == ["failed"]
     time.failing.clear()
     time.restart()

@@ -221,6 +221,7 @@ async def test_a_webhook_verifies_with_either_key_and_stays_small_in_a_storm():
     async with rigged("webhook", secret=keys) as rig:
         await rig.send(notices=rig.notification.notices * 1000)
         assert (await rig.fail((429, "", {"Retry-After": 7}))).retry_after == 7
+        assert (await rig.fail((410, ""))).retry_after == float("inf")
     request = rig.service.requests[0]
     for key in keys:
         assert Verifier(key).verify(request.body, request.headers)["data"]["count"] == 1000

@@ -1,0 +1,240 @@
+"""The alert role on Apache Kafka, with a real Alertmanager, and fakes of Twilio and Bolt."""
+
+import itertools
+import json
+import signal
+import sys
+import time
+import urllib.request
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+import yaml
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+from deploy.processes import free_port, wait_for
+from deploy.programs import program
+from offkilter.agents.controls import Control
+from offkilter.agents.records import Forecast, Point, to_json
+from tests.agents.alerts.services import HANG, SECRET, BoltCloud, Service, Twilio
+from tests.agents.alerts.timeline import anomaly
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "light-monitor"
+ACTIVE, STANDING_BY = "The alert role is active", "The alert role is standing by"
+
+
+def get(url):
+    with urllib.request.urlopen(url, timeout=30) as reply:
+        return reply.read().decode()
+
+
+class Site:
+    """Alert workers of one name, and their topics through an independent client."""
+
+    def __init__(self, kafka, name, offkilter):
+        self._name, self._offkilter = name, offkilter
+        self.config = {"name": name, "broker": kafka, "session_timeout": "6s", "topics": {"partitions": 1}}
+        self.config["sources"] = [{"topic": f"{name}.sensors"}]
+        self._producer = Producer({"bootstrap.servers": kafka, "topic.metadata.refresh.interval.ms": 500})
+        self.consumer = Consumer({"bootstrap.servers": kafka, "group.id": f"{name}.test"})
+        self._outcomes = []
+
+    def start(self, until=ACTIVE, roles="alert", port=None, env=None, **config):
+        port = port or free_port()
+        config = config | self.config | {"http": {"port": port}}
+        worker = self._offkilter.start("worker", "--roles", roles, config=config, env=env)
+        worker.url = f"http://127.0.0.1:{port}"
+        worker.wait_for(lambda: until in worker.output, until)
+        return worker
+
+    def publish(self, topic, *records):
+        for record in records:
+            self._producer.produce(f"{self._name}.{topic}", to_json(record), getattr(record, "key", None))
+        assert self._producer.flush(60) == 0
+
+    def outcomes(self, channel):
+        if not self.consumer.assignment():
+            self.consumer.assign([TopicPartition(f"{self._name}.alerts", 0, 0)])
+        self._outcomes += [json.loads(each.value()) for each in self.consumer.consume(10_000, 0.1)]
+        return [each for each in self._outcomes if each["channel"] == channel]
+
+    def results(self, channel):
+        return [each["outcome"] for each in self.outcomes(channel)]
+
+
+@pytest.fixture
+def site(kafka, name, offkilter):
+    site = Site(kafka, name, offkilter)
+    yield site
+    site.consumer.close()
+
+
+def webhook(service, **options):
+    return {"type": "webhook", "url": f"{service.url}/{SECRET}", "secret": SECRET, **options}
+
+
+def test_darkness_lights_the_led_and_sends_one_sms_and_brightness_undoes_it(site):
+    config = yaml.safe_load((EXAMPLE / "config.yaml").read_text())
+    with BoltCloud() as bolt, Twilio() as twilio:
+        config["bolt"] |= {"url": bolt.url, "plan": "pro"}
+        config["bolt"]["poll"][0]["every"] = "400ms"
+        config["alerts"]["channels"]["phone"]["url"] = twilio.url
+        secrets = dict.fromkeys(
+            ["OFFKILTER_BOLT__API_KEY", "OFFKILTER_ALERTS__CHANNELS__PHONE__AUTH_TOKEN"], SECRET
+        )
+        noise, level = itertools.cycle([0, 9, -7, 3, -12]), 700
+        bolt.light = lambda: level + next(noise)
+        worker = site.start(roles="ingest,score,alert", env=secrets, **config)
+
+        def after_reads(count):
+            enough = len(bolt.requests) + count
+            worker.wait_for(lambda: len(bolt.requests) >= enough, "more reads")
+
+        after_reads(3)
+        bolt.script.append((200, {"success": "0", "value": "Device is offline"}))
+        after_reads(12)
+        assert "Cannot read pin A0 of BOLT1234567: Bolt said: Device is offline" in worker.output
+        level = 90
+        worker.wait_for(lambda: twilio.texts and "HIGH" in bolt.writes, "the LED and the SMS")
+        after_reads(12)  # darkness is now normal
+        assert bolt.writes == ["LOW", "HIGH"]
+        level = 700
+        worker.wait_for(lambda: site.results("phone") == ["sent"] * 2 and len(bolt.writes) == 3, "brightness")
+        assert worker.stop() == 0
+    assert bolt.writes == ["LOW", "HIGH", "LOW"]
+    assert [text.split(":")[0] for text in twilio.texts] == [
+        "Sudden darkness, LED on",
+        "Sudden brightness, LED off",
+    ]
+
+
+def test_the_light_monitor_runs_on_its_fake_module_with_no_kafka(spawn):
+    example = spawn(sys.executable, EXAMPLE / "fake_module.py", env={"OFFKILTER_HTTP__PORT": "0"})
+    try:
+        example.wait_for(lambda: "SMS: Sudden darkness" in example.output and "LED: on" in example.output)
+    finally:
+        status = example.stop()
+    assert status == 0
+
+
+def test_a_storm_is_one_message_whatever_other_channels_do(site):
+    with Twilio() as healthy, Twilio() as flaky, Twilio() as locked, Service() as hanging:
+        flaky.script += [(429, {"code": 20429}), (500, {"code": 20500}), HANG]
+        locked.outage = (401, {"code": 20003, "message": f"{SECRET} is wrong"})
+        hanging.outage = HANG
+        channels = {
+            "hanging": webhook(hanging, timeout="10m"),
+            "locked": locked.channel(to="+15551230002"),
+            "flaky": flaky.channel(to="+15551230003", timeout="3s"),
+            "healthy": healthy.channel(),
+        }
+        routes = [{"to": list(channels), "group": {"wait": "3s"}}]
+        worker = site.start(alerts={"channels": channels, "routes": routes}, log={"level": "debug"})
+        site.publish("anomalies", "not a record", anomaly(time.time() - 86_400, "long-ago"))
+        site.publish("anomalies", *(anomaly(time.time(), f"pump-{number}") for number in range(1000)))
+        worker.wait_for(lambda: "sent" in site.results("flaky"), "the retries")
+        metrics = get(f"{worker.url}/metrics")
+        assert worker.stop() == 0
+    assert len(healthy.texts) == 1
+    assert healthy.texts[0].startswith("1000 critical on 1000 devices")
+    assert flaky.texts == healthy.texts
+    assert site.results("flaky") == ["retrying"] * 3 + ["sent"]
+    assert len(site.outcomes("healthy")[0]["incidents"]) == 1000
+    assert (site.results("locked"), len(locked.requests), len(hanging.requests)) == (["failed"], 1, 1)
+    assert [each["reason"] for each in site.outcomes(None)] == ["old"]
+    assert 'offkilter_notifications_total{channel="locked",outcome="failed"} 1' in metrics
+    assert SECRET not in worker.output + metrics + json.dumps([site.outcomes(each) for each in channels])
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.chaos)])
+def test_a_standby_takes_over_losing_nothing_and_repeating_only_what_was_in_flight(site, blow):
+    with Service() as receiver:
+        alerts = {
+            "channels": {"hook": webhook(receiver, timeout="10m")},
+            "routes": [{"to": "hook", "group": "off"}],
+        }
+        workers = [site.start(alerts=alerts), site.start(until="The alert role is", alerts=alerts)]
+
+        def active():
+            states = [each.output.rpartition("The alert role ")[2][:9] for each in workers]
+            return sorted(states) == ["is active", "is standi"] and workers[states.index("is active")]
+
+        def told():
+            return [each.json["data"]["incidents"][0]["anomaly"]["device"] for each in receiver.requests]
+
+        doomed = wait_for(active, "one worker to be active and one to stand by")
+        now = datetime.now(UTC)
+        site.publish(
+            "controls", Control(id="c", action="silence", time=now, device="hushed", until=now + timedelta(1))
+        )
+        receiver.script += [None] * 20 + [HANG]
+        devices = [f"pump-{number}" for number in range(50)]
+        site.publish("anomalies", *(anomaly(time.time(), device) for device in devices[:40]))
+        doomed.wait_for(lambda: len(receiver.requests) == 21, "a message to be in flight")
+        doomed.signal(blow)
+        site.publish("anomalies", *(anomaly(time.time(), device) for device in ["hushed", *devices[30:]]))
+        wait_for(lambda: len(site.outcomes("hook")) == 50, "the other worker to send the rest")
+        if blow == signal.SIGSTOP:
+            doomed.signal(signal.SIGCONT)
+        site.publish("anomalies", anomaly(time.time(), "last"))
+        wait_for(lambda: "last" in told(), "one more")
+    assert Counter(told()) == Counter([*devices, "last", told()[20]])
+    assert len({each.headers["webhook-id"] for each in receiver.requests}) == 51
+
+
+def test_alertmanager_shows_an_incident_firing_then_resolved_and_texts_through_a_worker(
+    site, spawn, tmp_path
+):
+    port, address = free_port(), f"127.0.0.1:{free_port()}"
+    hook = {
+        "url": f"http://127.0.0.1:{port}/hooks/alertmanager",
+        "http_config": {"authorization": {"credentials": SECRET}},
+    }
+    route = {"receiver": "sms", "group_wait": "0s", "group_interval": "1s", "group_by": ["severity"]}
+    (tmp_path / "am.yaml").write_text(
+        yaml.safe_dump({"route": route, "receivers": [{"name": "sms", "webhook_configs": [hook]}]})
+    )
+    flags = ["--config.file=am.yaml", "--storage.path=am", f"--web.listen-address={address}"]
+    alertmanager = spawn(program("prometheus-alertmanager"), *flags, "--cluster.listen-address=")
+    alertmanager.wait_for(lambda: get(f"http://{address}/-/ready"))
+
+    def firing():
+        return json.loads(get(f"http://{address}/api/v2/alerts"))
+
+    def record(**fields):  # from a device whose clock runs ahead
+        return anomaly(time.time() + 600, labels={"k8s.zone": "north", "1st": "yes"}, **fields)
+
+    with Twilio() as twilio:
+        channels = {
+            "am": {"type": "alertmanager", "url": f"http://{address}"},
+            "phone": twilio.channel(limit=None),
+        }
+        worker = site.start(
+            port=port, alerts={"channels": channels, "inbound": {"token": SECRET, "to": "phone"}}
+        )
+        site.publish("anomalies", record(severity="warning"))
+        [alert] = worker.wait_for(firing, "the alert")
+        assert {"device": "pump-7", "k8s_zone": "north", "_1st": "yes"}.items() <= alert["labels"].items()
+        assert alert["annotations"]["value"] == "88.1"
+        worker.wait_for(lambda: twilio.texts, "Alertmanager's post")
+        assert twilio.texts[0].startswith("WARNING spike: pump-7 temp is 88.1")
+
+        later = datetime.now(UTC) + timedelta(hours=1)
+        points = [Point(later, 95.0, 90.0, 99.0)]
+        site.publish(
+            "forecasts",
+            Forecast(id="f", device="pump-7", metric="temp", time=later, model="m", level=0.9, points=points),
+        )
+        site.publish("anomalies", record(seq=1, status="update"))
+        worker.wait_for(
+            lambda: [each["labels"]["severity"] for each in firing()] == ["critical"], "the escalation"
+        )
+        worker.wait_for(lambda: len(twilio.texts) == 3, "one text for each severity's change")
+        assert any("heading to 95" in text for text in twilio.texts)
+
+        site.publish("anomalies", record(seq=2, status="closed"))
+        worker.wait_for(lambda: not firing() and len(twilio.texts) == 4, "the end")
+        assert twilio.texts[-1] == "RESOLVED OffkilterIncident pump-7 temp"
+    wait_for(lambda: site.results("am") == ["sent"] * 3, "the record of each change")
