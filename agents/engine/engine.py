@@ -9,6 +9,7 @@ from offkilter.agents.engine import faults, shards, views
 from offkilter.agents.engine.directory import IGNORED, TOO_MANY_SERIES
 from offkilter.agents.engine.forecasts import Forecaster
 from offkilter.agents.engine.incidents import Incidents
+from offkilter.agents.engine.joint import JointStage
 from offkilter.agents.engine.output import SCORED, Output, Refusal, SeriesView, Survey
 from offkilter.agents.engine.plans import NEVER
 from offkilter.agents.engine.roster import Roster
@@ -34,6 +35,7 @@ class Engine:
         self._forecaster = Forecaster(settings, self._incidents)
         self._roster = Roster(settings, self._forecaster.parts, elsewhere)
         self._scoring = Scoring(settings, self._roster, self._incidents, self._forecaster)
+        self._joint = JointStage(self._roster, self._incidents, settings.forecasts)
 
     def __len__(self) -> int:
         return len(self._roster)
@@ -45,6 +47,7 @@ class Engine:
         lookup = self._roster.look_up(readings)
         if lookup.added:
             self._roster.seat(lookup.added)
+            self._joint.seat([row for row, _ in lookup.added])
         self._refuse(readings, lookup.rows, output)
         start = 0
         for end, row, plan in [*lookup.replanned, (len(readings), -1, -1)]:
@@ -53,6 +56,7 @@ class Engine:
                 self._score(readings[chunk], lookup.rows[chunk], first, output)
             if row >= 0:
                 self._roster.replan(row, plan)
+                self._joint.seat([row])
             start = end
         return self._hand_out(output)
 
@@ -100,7 +104,9 @@ class Engine:
             rows = [row for metrics in roster.devices.values() for row in metrics.values()]
         else:
             rows = [row for name in only if (row := roster.row_of(*name)) is not None]
-        return self._forecaster.asked(roster, np.array(rows, np.int64), horizon)
+        joint = self._joint.forecast(rows, horizon)
+        rest = np.array([row for row in rows if row not in joint], np.int64)
+        return [*self._forecaster.asked(roster, rest, horizon), *joint.values()]
 
     def describe(self, device: str, metric: str) -> SeriesView | None:
         row = self._roster.row_of(device, metric)
@@ -115,13 +121,13 @@ class Engine:
 
     def shards(self) -> Iterator[bytes]:
         """The whole state. Nothing may be processed until the last has been taken."""
-        for devices in shards.divide(self._roster):
-            yield shards.encode(shards.dump(self._roster, devices, self._incidents.of(devices)))
+        for devices in shards.divide(self._roster, self._joint):
+            yield shards.encode(shards.dump(self._roster, self._joint, devices, self._incidents.of(devices)))
 
     def load(self, data: bytes) -> None:
         """Add the devices of a shard, with all their state that still applies under these settings."""
         shard = shards.decode(data)
-        shards.restore(self._roster, shard)
+        rows = shards.restore(self._roster, shard)
         self._incidents.books.update(shard.incidents)
         for device, book in shard.incidents.items():
             for (metric, _), last in list(book.open.items()):
@@ -129,9 +135,10 @@ class Engine:
                 if not known or (metric is not None and metric not in known):
                     subject = device, metric, tuple(last.labels.items())
                     self._incidents.forget(subject, to_micros(last.time), "ignored")
+        self._joint.restore(shard.joint, rows, list(shard.incidents))
 
     def _score(self, readings: Readings, rows: Ints, start: int, output: Output) -> None:
-        self._scoring.run(readings, rows, start, output)
+        self._joint.process(*self._scoring.run(readings, rows, start, output), output)
 
     def _hand_out(self, output: Output) -> Output:
         output.anomalies = self._incidents.drain()
@@ -176,6 +183,7 @@ class Engine:
         roster = self._roster
         times = roster.column("clock")["time"][rows].tolist()
         subjects = [roster.at(row) for row in rows]
+        self._joint.drop(rows, reason)
         roster.drop(np.array(rows, np.int64))
         for series, time in zip(subjects, times, strict=True):
             self._incidents.forget(series, time, reason)

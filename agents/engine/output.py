@@ -9,6 +9,7 @@ import msgspec
 
 from offkilter.agents.readings import Series
 from offkilter.agents.records import Anomaly, Forecast
+from offkilter.models.device_scorer import Rows
 from offkilter.models.kernel import Floats, Ints, Records, record
 
 SCORED = record(value="f8", expected="f8", lower="f8", upper="f8", score="f8")
@@ -53,6 +54,8 @@ class Output:
     """One `SCORED` for each reading of the batch, if they were asked for."""
     scorer_scores: dict[str, Floats] = field(default_factory=dict)
     """Each scorer's own score of the same readings."""
+    rows: dict[str, list[tuple[Rows, Ints]]] = field(default_factory=dict)
+    """With them, the rows that each device scorer judged, and the `Survey` row of each cell, or -1."""
 
 
 class Window(msgspec.Struct):

@@ -6,14 +6,16 @@ import msgspec
 import numpy as np
 
 from offkilter.agents.engine.columns import StoredPart
+from offkilter.agents.engine.device_panel import StoredDevicePanel
 from offkilter.agents.engine.incidents import Casebook
+from offkilter.agents.engine.joint import JointStage
 from offkilter.agents.engine.roster import Roster
 from offkilter.agents.readings import Series
 from offkilter.models.errors import OffkilterError
 from offkilter.models.kernel import Ints
 
 VERSION = 1
-SHARD_BYTES = 700_000  # of columns; names, incidents and device models come on top
+SHARD_BYTES = 700_000  # of columns; names and incidents come on top
 
 
 class StoredPanel(msgspec.Struct):
@@ -28,8 +30,7 @@ class Shard(msgspec.Struct):
     parts: dict[str, StoredPart]
     panels: list[StoredPanel]
     incidents: dict[str, Casebook]
-    joint: bytes = b""
-    """The device stage's own record of these devices."""
+    joint: list[StoredDevicePanel]
 
 
 class _Header(msgspec.Struct):
@@ -45,12 +46,13 @@ def decode(data: bytes) -> Shard:
             raise OffkilterError(f"the stored state is of version {version}, from a newer release")
         return msgspec.msgpack.decode(data, type=Shard)
     except msgspec.DecodeError as error:
-        raise OffkilterError(f"the stored state is damaged: {error}") from None
+        raise ValueError(f"the stored state is damaged: {error}") from None
 
 
-def divide(roster: Roster) -> Iterator[list[str]]:
+def divide(roster: Roster, joint: JointStage) -> Iterator[list[str]]:
     """The devices of each shard."""
     row_bytes = roster.table.row_bytes + max((panel.table.row_bytes for panel in roster.panels), default=0)
+    row_bytes += joint.series_bytes
     devices: list[str] = []
     size = 0
     for device, metrics in roster.devices.items():
@@ -63,13 +65,14 @@ def divide(roster: Roster) -> Iterator[list[str]]:
         yield devices
 
 
-def dump(roster: Roster, devices: list[str], incidents: dict[str, Casebook]) -> Shard:
+def dump(roster: Roster, joint: JointStage, devices: list[str], incidents: dict[str, Casebook]) -> Shard:
     numbers = [row for device in devices for row in roster.devices[device].values()]
     rows = np.array(numbers, np.int64)
     panels = [
         StoredPanel(which.tolist(), panel.table.dump(seats)) for panel, which, seats in roster.by_panel(rows)
     ]
-    return Shard(VERSION, list(map(roster.at, numbers)), roster.table.dump(rows), panels, incidents)
+    series = list(map(roster.at, numbers))
+    return Shard(VERSION, series, roster.table.dump(rows), panels, incidents, joint.dump(devices, rows))
 
 
 def restore(roster: Roster, shard: Shard) -> Ints:
