@@ -33,7 +33,10 @@ class Dictionary:
         codes = []
         for metric, column in enumerate(values.T):
             known = column[np.isfinite(column)]
-            edges = _edges(known, bins)
+            if len(centres := np.unique(known)) > MOST_STATES:
+                known = known.clip(*np.quantile(known, [0.001, 0.999]))  # a wild value widens no bin
+                centres = _clusters(known, bins)
+            edges = _midpoints(centres)
             code = np.searchsorted(edges, known)
             for place in np.unique(code):
                 inside = known[code == place]
@@ -66,19 +69,20 @@ class Dictionary:
         _judge(self.bins, self.keys, logits, ready, rows)
 
 
-def _edges(values: Floats, bins: int) -> Floats:
-    """Cuts that put bins on the clusters of the values (Lloyd's algorithm)."""
-    centres = np.unique(values)
-    if len(centres) > MOST_STATES:
-        values = values.clip(*np.quantile(values, [0.001, 0.999]))
-        # Starting from quantiles alone would leave a rare state, such as running, without a bin.
-        shares = (np.arange(bins) + 0.5) / bins
-        centres = (np.quantile(values, shares) + values.min() + shares * np.ptp(values)) / 2
-        for _ in range(_LLOYD_ROUNDS):
-            code = np.searchsorted((centres[1:] + centres[:-1]) / 2, values)
-            counts = np.bincount(code)
-            centres = np.bincount(code, values)[counts > 0] / counts[counts > 0]
+def _midpoints(centres: Floats) -> Floats:
     return (centres[1:] + centres[:-1]) / 2
+
+
+def _clusters(values: Floats, count: int) -> Floats:
+    """Their centres, by Lloyd's algorithm."""
+    # Starting from quantiles alone would leave a rare state, such as running, without a bin.
+    shares = (np.arange(count) + 0.5) / count
+    centres = (np.quantile(values, shares) + values.min() + shares * np.ptp(values)) / 2
+    for _ in range(_LLOYD_ROUNDS):
+        code = np.searchsorted(_midpoints(centres), values)
+        sizes = np.bincount(code)
+        centres = np.bincount(code, values)[sizes > 0] / sizes[sizes > 0]
+    return centres
 
 
 @kernel

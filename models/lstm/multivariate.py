@@ -7,6 +7,7 @@ import numpy as np
 
 from offkilter.models.bundle import Bundle, DeviceHistory, Progress
 from offkilter.models.device_scorer import Rows
+from offkilter.models.errors import OffkilterError
 from offkilter.models.kernel import Floats, Ints, kernel
 from offkilter.models.lstm.network import Network, Singles
 from offkilter.models.lstm.rows import WARM_UP, Context, RowLstm, new_state
@@ -106,6 +107,8 @@ class MultivariateLstm(RowLstm):
         mean, deviation = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
         varies = np.nanmax(values, axis=0) > np.nanmin(values, axis=0)
         given = np.isin(np.arange(len(mean)), self.places(self.given, begun.metrics, "given"))
+        if given.all():
+            raise OffkilterError("`given` leaves no metric to predict")
         bundle = begun.extended({"scaling": np.array([mean, np.where(varies, deviation, 1)]), "given": given})
         features = self.features(bundle)
         lessons = []
