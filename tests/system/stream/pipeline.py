@@ -1,6 +1,7 @@
 """Workers on a real broker, seen through librdkafka: a client that shares no code with theirs."""
 
 import json
+from urllib.error import HTTPError
 from urllib.request import urlopen
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
@@ -21,24 +22,34 @@ class Worker:
         with urlopen(self._url + path, timeout=30) as response:
             return response.read().decode()
 
-    def metric(self, name, **labels):
-        """The sum of the samples that have these labels."""
-        return sum(
-            sample.value
+    def samples(self, name, **labels):
+        return [
+            sample
             for family in text_string_to_metric_families(self.get("/metrics"))
             for sample in family.samples
             if sample.name == f"offkilter_{name}" and labels.items() <= sample.labels.items()
-        )
+        ]
+
+    def metric(self, name, **labels):
+        return sum(sample.value for sample in self.samples(name, **labels))
+
+    def partitions(self):
+        """How many it is scoring."""
+        return sum(sample.labels["topic"].endswith(".readings") for sample in self.samples("lag_messages"))
+
+    def ready(self):
+        try:
+            self.get("/readyz")
+        except HTTPError:
+            return False
+        return True
 
     def wait_until_ready(self):
-        self.process.wait_for(lambda: self.get("/readyz") is not None, "the worker to be ready", timeout=240)
+        self.process.wait_for(self.ready, "the worker to be ready", timeout=240)
         return self
 
     def wait_for_readings(self, count, **labels):
         self.process.wait_for(lambda: self.metric("readings_total", **labels) >= count, f"{count} readings")
-
-    def wait_for_log(self, text):
-        self.process.wait_for(lambda: text in self.process.output, repr(text))
 
 
 class Pipeline:
