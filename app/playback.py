@@ -1,7 +1,7 @@
 """The engine over a file, with no broker."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from offkilter.agents.derived.engine import engine_for
@@ -30,16 +30,21 @@ def play(
     unpublished = settings.forecasts.model_copy(update={"publish": False})
     engine = engine_for(settings.model_copy(update={"forecasts": unpublished}))
     refused: Counter[str] = Counter()
-    for readings in read(path, settings):
-        output = engine.process(readings, keep_scores)
-        take(readings, output)
+
+    def outputs() -> Iterator[tuple[Readings, Output]]:
+        for readings in read(path, settings):
+            yield readings, engine.process(readings, keep_scores)
+        yield Readings.of([]), engine.finish(keep_scores)
+
+    for readings, output in outputs():
+        for batch in (readings, output), *output.derived:
+            take(*batch)
         for refusal in output.refusals:
             refused[refusal.reason] += 1
             if refused[refusal.reason] == 1:
                 warn(f"{path}: {refusal.device} {refusal.metric} is left out, as {refusal.detail}")
         for reset in output.resets:
             warn(f"{path}: {reset.scorer} failed on {reset.device} {reset.metric} and began again")
-    take(Readings.of([]), engine.finish())
     for reason, count in refused.items():
         warn(f"{path}: {count:,} readings were left out as {reason}")
     return engine

@@ -77,7 +77,7 @@ class Engine:
         self._drop([row for row in rows.tolist() if self._check_on(row, mark)], "evicted")
         return self._hand_out(output)
 
-    def finish(self) -> Output:
+    def finish(self, keep_scores: bool = False) -> Output:
         """The log has ended, as a file does: report the series that fell silent before its end."""
         roster = self._roster
         rows = [row for metrics in roster.devices.values() for row in metrics.values()]

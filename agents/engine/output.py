@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from offkilter.agents.readings import Series
+from offkilter.agents.readings import Readings, Series
 from offkilter.agents.records import Anomaly, Forecast
 from offkilter.models.device_scorer import Rows
 from offkilter.models.kernel import Floats, Ints, Records, record
@@ -54,6 +54,8 @@ class Output:
     """One `SCORED` for each reading of the batch, if they were asked for."""
     scorer_scores: dict[str, Floats] = field(default_factory=dict)
     """Each scorer's own score of the same readings."""
+    derived: list[tuple[Readings, "Output"]] = field(default_factory=list)
+    """Readings that were computed on the way, each batch with its scores."""
     rows: dict[str, list[tuple[Rows, Ints]]] = field(default_factory=dict)
     """With them, the rows that each device scorer judged, and the `Survey` row of each cell, or -1."""
 

@@ -37,7 +37,7 @@ class Panel:
         self.scorers = dict(scorers)
         parts = {
             "ensemble": Part(ensemble.columns(len(scorers)), basis=",".join(scorers)),
-            "opinions": Part({"last": np.dtype((OPINION, (len(scorers),)))}, basis=",".join(scorers)),
+            "opinions": Part({"last": np.dtype((OPINION, (max(len(scorers), 1),)))}, basis=",".join(scorers)),
         }
         for name, scorer in scorers.items():
             parts[name] = Part(scorer.columns(), scorer.version, scorer.basis, scorer.migrate)
