@@ -44,7 +44,7 @@ class Features:
         """The inputs; and, standardised, each metric's last value and its change, where that is predicted."""
         standard = (rows.values.clip(-LARGEST, LARGEST) - self.mean) / self.deviation
         last, changes = _follow(state["last"], state["streak"], rows.device, standard)
-        changes[:, self.given] = np.nan
+        changes[self.given | ~rows.fresh] = np.nan
         known = np.where(self.given & ~np.isnan(standard), standard.clip(-MOST_INPUT, MOST_INPUT), last)
         return np.hstack(self.describe(rows, known), dtype=np.float32), last, changes
 

@@ -1,0 +1,1 @@
+"""`offkilter train`: from history to the bundles that a configuration names."""
