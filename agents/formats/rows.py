@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from offkilter.agents.formats.base import Decoded, Messages
 from offkilter.agents.formats.limits import MAX_READINGS_PER_MESSAGE
 from offkilter.agents.formats.times import NO_TIME, Time, to_micros
 from offkilter.agents.readings import Series
-from offkilter.models.kernel import Floats, Ints
 
 
 class Rows:
@@ -42,7 +42,11 @@ class Rows:
 
 
 def checked(
-    series: list[Series], time: Ints, value: Floats, message: Ints, rejected: dict[int, str]
+    series: list[Series],
+    time: NDArray[np.int64],
+    value: NDArray[np.float64],
+    message: NDArray[np.int64],
+    rejected: dict[int, str],
 ) -> Decoded:
     """Reject what is past the limits, drop the readings of rejected messages, and put each one's in order."""
     for position in message[time == NO_TIME].tolist():

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offkilter.agents.readings import EARLIEST_TIME, LATEST_TIME
-from offkilter.models.kernel import Floats, Ints, kernel
 
 Time = float | datetime | None
 """A number counts from 1970. None stands for the record's Kafka timestamp."""
@@ -23,17 +22,19 @@ _UNIT_BOUNDS = np.array([1e11, 1e14, 1e17])
 _UNIT_MICROS = np.array([1e6, 1e3, 1.0, 1e-3])
 
 
-def from_epoch(numbers: Floats) -> Ints:
+def from_epoch(numbers: NDArray[np.float64]) -> NDArray[np.int64]:
     micros = np.rint(numbers * _UNIT_MICROS[np.searchsorted(_UNIT_BOUNDS, np.abs(numbers), "right")])
     return np.where((micros >= EARLIEST_TIME) & (micros <= LATEST_TIME), micros, NO_TIME).astype(np.int64)
 
 
-def to_micros(times: Sequence[Time], timestamps: Ints, timezone: str) -> Ints:
+def to_micros(times: Sequence[Time], timestamps: NDArray[np.int64], timezone: str) -> NDArray[np.int64]:
     """`timestamps` holds the Kafka timestamp, in ms, that goes with each."""
     if times and type(times[0]) is datetime:
+        from offkilter.agents.formats.instants import unpack_instants  # Numba is slow to load
+
         micros = np.empty(len(times), np.int64)
-        if _unpack_instants(np.frombuffer(msgspec.msgpack.encode(times), np.uint8), micros):
-            return micros
+        if unpack_instants(np.frombuffer(msgspec.msgpack.encode(times), np.uint8), micros):
+            return np.minimum(micros, NO_TIME)
     try:
         numbers = np.fromiter(times, np.float64, len(times))
     except TypeError:
@@ -51,22 +52,3 @@ def to_micros(times: Sequence[Time], timestamps: Ints, timezone: str) -> Ints:
 def _seconds(time: datetime, zone: ZoneInfo) -> float:
     """Capped, so that the year 9999 is out of range and not a count of ms."""
     return min((time if time.tzinfo else time.replace(tzinfo=zone)).timestamp(), NO_TIME / 1e6 + 1)
-
-
-@kernel
-def _unpack_instants(packed: NDArray[np.uint8], micros: Ints) -> bool:
-    """Read a MessagePack array of timestamps, or return False if it holds anything else.
-
-    Packing datetimes and reading them here takes a tenth of the time of `datetime.timestamp`.
-    """
-    at = 1 if len(micros) < 1 << 4 else 3 if len(micros) < 1 << 16 else 5
-    for i in range(len(micros)):
-        if packed[at] != 0xD6 and packed[at] != 0xD7:  # 32 bits of s; or 30 bits of ns, then 34 of s
-            return False
-        end = at + (6 if packed[at] == 0xD6 else 10)
-        bits = 0
-        for j in range(at + 2, end):
-            bits = bits << 8 | packed[j]
-        micros[i] = min((bits & (1 << 34) - 1) * 1_000_000 + (bits >> 34 & (1 << 30) - 1) // 1000, NO_TIME)
-        at = end
-    return True

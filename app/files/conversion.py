@@ -38,6 +38,8 @@ class Conversion:
         self._layouts: dict[tuple[str, ...], Layout] = {}
         self._local_times = LocalTimes()
         self._tags: dict[tuple[str, str], str] = {}
+        self._span = NO_TIME, -NO_TIME
+        """Of the times in the tables so far."""
 
     def readings(self, table: Table) -> Records:
         """Row by row, and within a row from left to right."""
@@ -61,7 +63,9 @@ class Conversion:
             zone = self._clock.zone_of(layout.time)
             time[local] = self._local_times.to_utc(time[local], zone, sources, source[local])
         first_rows = np.unique(source, return_index=True)[1].tolist()
-        named = [self._names(table, row, layout, key) for row, key in zip(first_rows, sources, strict=True)]
+        firsts = zip(first_rows, sources, time[first_rows].tolist(), strict=True)
+        named = [self._names(table, row, layout, key, moment) for row, key, moment in firsts]
+        self._span = min(self._span[0], int(time.min())), max(self._span[1], int(time.max()))
 
         grid = np.zeros((len(table), len(layout.values)), READING)
         present = np.zeros(grid.shape, bool)
@@ -113,7 +117,9 @@ class Conversion:
             return f"{quote(written)} is a time of day with no date; give --time-column for each of the two"
         return f"{quote(written)} is not a time that fits the other rows; correct it, or give --time-format"
 
-    def _names(self, table: Table, row: int, layout: Layout, key: str) -> tuple[str, str | None, Labels]:
+    def _names(
+        self, table: Table, row: int, layout: Layout, key: str, time: int
+    ) -> tuple[str, str | None, Labels]:
         cells = iter(map(clean_name, key.split(_BETWEEN)))
         device = [next(cells) for _ in layout.device]
         metric = [next(cells) for _ in layout.metric]
@@ -121,8 +127,10 @@ class Conversion:
         name = "/".join(device) if any(device) else "" if device else self._file_device
         for column in layout.inferred_tags:
             if self._tags.setdefault((name, column), tags[column]) != tags[column]:
+                # It is no label after all. If time starts over with it, it is another device.
+                self._remarks.names_device.setdefault(column, self._span[0] <= time <= self._span[1])
                 fixes = "give it as --device-column, --tag-column or --ignore-column"
-                raise table.error(row, f"{quote(column)} changes to {quote(tags[column])}; {fixes}")
+                self._remarks.doubt(table.error(row, f"{quote(column)} changes; {fixes}"))
         labels = sorted((column.removeprefix("labels."), value) for column, value in tags.items() if value)
         return name, ".".join(metric) if metric else None, tuple(labels)
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from offkilter.app.files import names
 from offkilter.app.files.dates import has_clock, is_clock, is_date
-from offkilter.app.files.numbers import is_number, is_value
+from offkilter.app.files.numbers import is_value
 from offkilter.app.files.remarks import Remarks
 from offkilter.app.files.settings import FileOptions
 from offkilter.app.files.table import Table, quote
@@ -67,7 +67,7 @@ def find_layout(table: Table, options: FileOptions, remarks: Remarks) -> Layout:
         values = columns.named(names.VALUE)
     if not options.value_column:
         columns.take(*(name for name in columns.free if columns.is_counter(name, len(numeric))))
-    more_device, inferred_tags = _sort_text(columns, time, device, metric, split=not options.device_column)
+    more_device, inferred_tags = _sort_text(columns, time, device, metric, remarks.names_device)
     left_out = [name for name in columns.free if values or not columns.may_hold_values(name)]
     for name in columns.take(*left_out):
         if columns.sample(name) and not options.value_column:
@@ -175,13 +175,19 @@ def _find_time(columns: _Columns, remarks: Remarks) -> tuple[str, ...]:
     ]
     # 18.00.00 has the shape of a date as well.
     dated.sort(key=lambda name: columns.mostly(name, is_clock) and names.plain(name) != "date")
-    clocks = [name for name in by_name if name not in dated[:1] and columns.mostly(name, is_clock)]
+    clocks = [
+        name
+        for name in by_name
+        if name not in dated[:1]
+        and columns.mostly(name, is_clock)
+        and (name in ranks or all(map(is_clock, columns.sample(name))))
+    ]
     by_day = (
         [parts[part] for part in ("hour", "minute", "second") if part in parts] if "hour" in parts else []
     )
     time: list[str]
     if dated:
-        whole = columns.mostly(dated[0], lambda cell: has_clock(cell) or is_number(cell))
+        whole = columns.mostly(dated[0], lambda cell: has_clock(cell) or _EPOCH.fullmatch(cell))
         timed = [name for name in dated if name in ranks and columns.mostly(name, has_clock)]
         time = dated[:1] if whole else timed[:1] or dated[:1] + (clocks[:1] or by_day)
     elif "year" in parts and "month" in parts:
@@ -209,7 +215,11 @@ def _find_time(columns: _Columns, remarks: Remarks) -> tuple[str, ...]:
 
 
 def _sort_text(
-    columns: _Columns, time: tuple[str, ...], device: tuple[str, ...], metric: tuple[str, ...], split: bool
+    columns: _Columns,
+    time: tuple[str, ...],
+    device: tuple[str, ...],
+    metric: tuple[str, ...],
+    known: dict[str, bool],
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The text columns that tell series apart, which go into the device's name, and those that are labels."""
     cells, count = columns.cells, len(columns.cells)
@@ -224,16 +234,15 @@ def _sort_text(
     def distinct(*which: str) -> int:
         return cells.select(which).n_unique() if which else 1
 
-    more: tuple[str, ...] = ()
+    more = columns.take(*(name for name in text if known.get(name)))
+    text = [name for name in text if name not in known]
     for name in text:
         series = (*device, *more, *metric)
         if 1 < distinct(name) <= count / 2 and distinct(*series, name) > distinct(*series):
             told_apart = distinct(*series, *time, name) - distinct(*series, *time)
             changes = pl.col(name).ne(pl.col(name).shift())
             turns = cells.select((changes.over(series) if series else changes).mean()).item() or 0
-            if told_apart >= _SHARED_TIMES * count or (
-                split and turns >= _TAKING_TURNS and count > _CELLS_JUDGED
-            ):
+            if told_apart >= _SHARED_TIMES * count or (turns >= _TAKING_TURNS and count > _CELLS_JUDGED):
                 more += columns.take(name)
     named = distinct(*device, *more)
     filled = cells.drop_nulls(time)

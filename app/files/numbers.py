@@ -37,6 +37,7 @@ _WRITTEN = (
 _SPACERS = r"['’ \x{a0}\x{202f}]"
 _COULD_BE_THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _SIMPLE = re.compile(r"[-+−]?[$€£]?(\d[\d.,' ]*|[.,]\d+)([eE][-+]?\d+)?( ?[^\d\s.,:;|/+-]{1,6})?")
+_DOTTED = re.compile(r"\.\d\d?\.")  # as in a date, a version or an address
 
 
 def _valid(mark: str) -> str:
@@ -47,7 +48,7 @@ def _valid(mark: str) -> str:
 
 def is_number(text: str) -> bool:
     """A quick look, to tell rows and columns of numbers from those of words."""
-    return len(text) < 50 and _SIMPLE.fullmatch(text) is not None
+    return len(text) < 50 and bool(_SIMPLE.fullmatch(text)) and not _DOTTED.search(text)
 
 
 def is_value(text: str) -> bool:

@@ -9,6 +9,8 @@ class Remarks:
     def __init__(self) -> None:
         self.open_question: OffkilterError | None = None
         """Something was read on a guess. A later row may settle it, and the file is then read again."""
+        self.names_device: dict[str, bool] = {}
+        """For text columns that were constant at first, whether they turned out to tell devices apart."""
         self._counts: Counter[str] = Counter()
         self._first: dict[str, str] = {}
 

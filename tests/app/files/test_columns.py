@@ -1,0 +1,99 @@
+"""What is made of each column, and what is said of those that are left out."""
+
+import math
+
+import pytest
+
+from offkilter.app.files import read_labelled
+from offkilter.app.settings import load_settings
+from tests.app.files.reading import readings_of
+
+START = 1_798_761_600
+
+
+def table(header, row, count=30):
+    return header + "\n" + "".join(f"{row(n)}\n" for n in range(count))
+
+
+def series_of(tmp_path, text, **options):
+    return {reading[:3] for reading in readings_of(tmp_path, text, labels=True, **options)}
+
+
+@pytest.mark.parametrize("time", [lambda n: START + n // 2, lambda n: START + n])
+def test_a_column_that_tells_rows_apart_names_the_device(tmp_path, time):
+    text = table("time,boiler,temp", lambda n: f"{time(n)},{'ab'[n % 2]},1.5")
+    assert series_of(tmp_path, text) == {("a", "temp", ()), ("b", "temp", ())}
+
+
+def test_devices_of_one_name_at_two_sites_are_not_merged(tmp_path):
+    text = table("time,device,site,temp", lambda n: f"{START + n // 2},pump,{['north', 'south'][n % 2]},1.5")
+    assert series_of(tmp_path, text) == {("pump/north", "temp", ()), ("pump/south", "temp", ())}
+
+
+def test_a_column_that_is_constant_for_each_device_is_a_label(tmp_path):
+    text = table("time,device,site,temp", lambda n: f"{START + n},{n % 2},{['north', 'south'][n % 2]},1.5")
+    assert series_of(tmp_path, text) == {
+        ("0", "temp", (("site", "north"),)),
+        ("1", "temp", (("site", "south"),)),
+    }
+
+
+def test_text_is_left_out_aloud_and_two_states_are_numbers(tmp_path, capsys):
+    text = table(
+        "time,mode,door,temp",
+        lambda n: f"{START + n},{'eco' if n < 20 else 'boost'},{['on', 'OFF'][n % 2]},1",
+    )
+    found = readings_of(tmp_path, text)
+    assert [reading[1::2] for reading in found[:4]] == [("door", 1), ("temp", 1), ("door", 0), ("temp", 1)]
+    assert "left out what holds text: 'mode'" in capsys.readouterr().err
+
+
+def test_entities_with_text_states_do_not_spoil_the_others(tmp_path, capsys):
+    states = [
+        ("sensor.co2", 640),
+        ("sun.sun", "above_horizon"),
+        ("sensor.version", "2027.1.2"),
+        ("sensor.co2", "unavailable"),
+    ]
+    found = readings_of(
+        tmp_path, table("entity_id,state,last_changed", lambda n: "{},{},{}".format(*states[n], START + n), 4)
+    )
+    assert (
+        str([(device, value) for device, _, _, value in found])
+        == "[('sensor.co2', 640.0), ('sensor.co2', nan)]"
+    )
+    assert "'sun.sun' ('above_horizon', line 3) and 1 more" in capsys.readouterr().err
+
+
+def test_missing_values(tmp_path, capsys):
+    cells = ["1", "", "N/A", "#DIV/0!", "inf", "ERR", "2"]
+    found = readings_of(tmp_path, table("time,value", lambda n: f"{START + n},{cells[n]}", len(cells)))
+    assert [math.isnan(value) for *_, value in found] == [False, *[True] * 5, False]
+    assert "took words for missing values: 'ERR' (line 7)" in capsys.readouterr().err
+
+
+def test_an_empty_cell_beside_other_metrics_is_no_reading(tmp_path):
+    found = readings_of(tmp_path, f"time,a,b\n{START},1,\n{START + 1},,2\n")
+    assert [reading[1::2] for reading in found] == [("a", 1), ("b", 2)]
+
+
+def test_names_that_look_the_same_are_the_same(tmp_path):
+    text = f"time,device,value\n{START},Zo\u00eb,1\n{START + 1}, Zoe\u0308 ,2\n"
+    assert series_of(tmp_path, text) == {("Zo\u00eb", "value", ())}
+
+
+def test_two_columns_of_one_name_stay_two(tmp_path):
+    assert series_of(tmp_path, f"time,temp,temp\n{START},1,2\n") == {
+        ("plant", "temp", ()),
+        ("plant", "temp (column 3)", ()),
+    }
+
+
+@pytest.mark.parametrize(("column", "options"), [("Label", {}), ("fault", {"label_column": "fault"})])
+def test_the_label_column_follows_its_rows_and_is_no_metric(tmp_path, column, options):
+    path = tmp_path / "plant.csv"
+    path.write_text(f"time,a,b,{column}\n{START + 1},1,2,true\n{START},3,4,0\n")
+    [(readings, faulty)] = read_labelled(path, load_settings(files=options))
+    assert readings.value.tolist() == [3, 4, 1, 2] and faulty.tolist() == [False, False, True, True]
+    path.write_text(f"time,a\n{START},1\n")
+    assert [faulty for _, faulty in read_labelled(path, load_settings())] == [None]
