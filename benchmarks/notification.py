@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.contenders import Offkilter
 from benchmarks.feed import Feed
-from benchmarks.live import SHAPE, _pace
+from benchmarks.live import SHAPE, pace
 from benchmarks.trial import InvalidRunError, trial
 from offkilter.agents.records import to_micros
 
@@ -48,7 +48,7 @@ def measure(broker: str) -> dict[str, str]:
 
         run.processes[0].wait_for(all_sent, "the warm-up's notifications")
         before = run.usage()
-        sent = _pace(run, requests, RATE)
+        sent = pace(run, requests, RATE)
         run.processes[0].wait_for(all_sent, "the last notifications")
         checkpoints = (run.usage() - before).checkpoints
         server.shutdown()

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 _LAST_WRITE = 3
 """Seconds that Kafka gets, at a stop, for what has been sent to be written down."""
 _COMMITS_A_SESSION = 8
+_BACKLOG_NOTE = 600
+"""Seconds between log lines about old incidents."""
 
 
 class Term:
@@ -43,7 +45,7 @@ class Term:
         self._sending: asyncio.Task[None] | None = None
         self._writing = asyncio.Lock()
         self._stored = dict(link.positions)
-        self._committed_at = -math.inf
+        self._committed_at = self._backlog_noted_at = -math.inf
         self._session = settings.session_timeout.total_seconds()
 
     def begin(self) -> None:
@@ -100,6 +102,9 @@ class Term:
             await self._table.write(self._link.producer, desk.ledger.drain(), also=records)
         for alert in alerts:
             NOTIFICATIONS.labels(alert.channel or "", alert.outcome).inc()
+            if alert.reason == "old" and time.monotonic() > self._backlog_noted_at + _BACKLOG_NOTE:
+                self._backlog_noted_at = time.monotonic()
+                log.info("Incidents that are backfill, or older than `alerts.max_age`, are not being told")
 
     async def _publish(self, key: bytes, reading: bytes) -> None:
         await self._link.producer.write([Record(self._settings.polled_topic or "", key, reading)])

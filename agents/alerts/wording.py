@@ -4,9 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import pairwise
 
 from offkilter.agents.alerts.gsm import fits_one_segment, simplify
 from offkilter.agents.alerts.notification import Notice, Notification
+from offkilter.agents.engine.phrases import number
 from offkilter.agents.records import Anomaly
 
 _LONGEST_NAME = 60
@@ -23,17 +25,9 @@ def tidy(text: str, longest: int) -> str:
 
 
 def _numbers(*values: float) -> list[str]:
-    """With three significant digits, or as many more as tell them apart."""
-    for digits in range(3, 18):
-        texts = [_number(value, digits) for value in values]
-        if len(set(texts)) == len(set(values)):
-            break
-    return texts
-
-
-def _number(value: float, digits: int) -> str:
-    whole = int(math.log10(abs(value))) + 1 if 1 <= abs(value) < 1e9 else 0
-    return f"{value:.{max(digits, whole + 1 if whole >= digits else digits)}g}"
+    """With enough digits to tell them apart."""
+    gap = min((high - low for low, high in pairwise(sorted(set(values)))), default=math.inf)
+    return [number(value, gap) for value in values]
 
 
 def _clock(moment: datetime, now: datetime) -> str:
@@ -59,21 +53,22 @@ def _finding(anomaly: Anomaly, now: datetime) -> str:
 def _alone(notice: Notice, now: datetime) -> Iterator[str]:
     """Wordings of one incident, the fullest first."""
     anomaly, closed = notice.anomaly, notice.closed
+    kind = anomaly.kind.replace("_", " ")
     tag = f"#{tidy(anomaly.incident[:6], 6)}"
     since, zone = _clock(anomaly.since, now), anomaly.since.astimezone(now.tzinfo).tzname()
     span = f"{since} to {_clock(closed.time, now)} {zone}" if closed else f"since {since} {zone}"
     if closed and notice.event == "resolved":
-        value = "" if closed.value is None else f" is {_numbers(closed.value)[0]}"
+        value = "" if closed.value is None else f" is {number(closed.value)}"
         reason = tidy(closed.reason or "closed", _LONGEST_NAME).replace("_", " ")
-        yield f"RESOLVED {anomaly.kind}: {_place(anomaly)}{value}, {reason}, {span} {tag}"
+        yield f"RESOLVED {kind}: {_place(anomaly)}{value}, {reason}, {span} {tag}"
         return
-    title = notice.title or f"{anomaly.severity.upper()} {anomaly.kind.replace('_', ' ')}"
+    title = notice.title or f"{anomaly.severity.upper()} {kind}"
     lead = "STILL " if notice.event == "reminder" else ""
     start = f"{lead}{title}: {_finding(anomaly, now)}, {span}"
     if closed and not notice.title:
         start += ", now over"
     elif point := notice.heading:
-        yield f"{start}, heading to {_numbers(point.value)[0]} by {_clock(point.time, now)} {tag}"
+        yield f"{start}, heading to {number(point.value)} by {_clock(point.time, now)} {tag}"
     yield f"{start} {tag}"
 
 

@@ -40,7 +40,7 @@ def test_a_breach_gives_its_time_locally():
 @pytest.mark.parametrize(
     ("numbers", "words"),
     [
-        ((1013.251, 1013.21, 1013.24), "is 1013.25, expected 1013.21 to 1013.24"),
+        ((1013.251, 1013.21, 1013.24), "is 1013.251, expected 1013.21 to 1013.24"),
         ((123456.0, 10.0, 2000.0), "is 123456, expected 10 to 2000"),
         ((0.0, 1.2345e-5, 3e100), "is 0, expected 1.23e-05 to 3e+100"),
     ],
