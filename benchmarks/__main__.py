@@ -3,14 +3,16 @@
 import argparse
 import contextlib
 import os
+import subprocess
 import sys
 import tempfile
 import time
 import traceback
 from pathlib import Path
 
-from benchmarks import backlog, commands, live, scorers
+from benchmarks import backlog, commands, live, notification, scorers
 from benchmarks.contenders import Offkilter, Peer
+from benchmarks.encoders import ENCODERS
 from benchmarks.feed import Shape
 from deploy.kafka.cluster import LONG_LIVED, Cluster
 
@@ -34,18 +36,24 @@ BACKLOGS = {
     "100k-series": ("Offkilter, default scorers", Offkilter(), Shape(100_000)),
     "million-series": ("Offkilter, default scorers", Offkilter(), Shape(1_000_000)),
 }
+FORMATS = {f"{name}:{metrics}": Shape(2000, metrics, name) for metrics in (1, 10) for name in ENCODERS}
 OTHERS = {
     "live": live.measure,
+    "notification": notification.measure,
     "scorers": lambda _: scorers.measure(),
     "files": lambda _: commands.measure_files(),
     "train": lambda _: commands.measure_training(),
 }
+# Modules that print a table of their own.
+SCRIPTS = ["decoding"]
+ROWS = [*BACKLOGS, *FORMATS, *OTHERS, *SCRIPTS]
 HEADLINE = [row for row in BACKLOGS if row.partition("-")[0] in ("offkilter", "streams", "quix", "faust")]
-LARGE = ["100k-series", "million-series"]
+LONG = ["notification", "100k-series", "million-series"]
 GROUPS = {
     "headline": HEADLINE,
-    "rest": [row for row in [*BACKLOGS, *OTHERS] if row not in HEADLINE + LARGE],
-    "large": LARGE,
+    "rest": [row for row in [*BACKLOGS, *OTHERS, *SCRIPTS] if row not in HEADLINE + LONG],
+    "long": LONG,
+    "formats": list(FORMATS),
 }
 
 
@@ -58,14 +66,25 @@ def run(chosen: set[str], broker: str) -> list[str]:
     """Prints the tables, and returns the rows that failed."""
     rates: list[dict[str, str]] = []
     others: list[dict[str, str]] = []
-    failed = []
-    for row in [row for row in [*BACKLOGS, *OTHERS] if row in chosen]:
+    printed, failed = [], []
+    for row in [row for row in ROWS if row in chosen]:
         start = time.monotonic()
         try:
             if row in BACKLOGS:
                 title, contender, shape = BACKLOGS[row]
                 result = backlog.measure(contender, shape, broker)
                 rates.append({"Kafka to Kafka": title, **result})
+            elif shape := FORMATS.get(row):
+                result = backlog.measure_format(shape, broker)
+                rates.append(
+                    {
+                        "Kafka to Kafka": f"Offkilter, {shape.format}, metrics a device: {shape.metrics}",
+                        **result,
+                    }
+                )
+            elif row in SCRIPTS:
+                result = subprocess.check_output([sys.executable, "-m", f"benchmarks.{row}"], text=True)
+                printed.append(result)
             else:
                 result = OTHERS[row](broker)
                 others += [{"Measure": what, "Result": figure} for what, figure in result.items()]
@@ -74,7 +93,7 @@ def run(chosen: set[str], broker: str) -> list[str]:
             failed.append(row)
         else:
             print(f"{row}, in {time.monotonic() - start:.0f} s: {result}", file=sys.stderr)
-    print("\n".join(table(rows) for rows in (rates, others) if rows))
+    print("\n".join([table(rows) for rows in (rates, others) if rows] + printed))
     return failed
 
 
@@ -91,13 +110,13 @@ def main() -> None:
     parser.add_argument("--broker", metavar="HOST:PORT", help="a one-node Kafka that is already running")
     arguments = parser.parse_args()
     chosen = {row for name in arguments.rows or ["headline", "rest"] for row in GROUPS.get(name, [name])}
-    if unknown := chosen - {*BACKLOGS, *OTHERS}:
+    if unknown := chosen - set(ROWS):
         parser.error(f"there is no row {', '.join(sorted(unknown))}")
 
     print(f"{os.cpu_count()} cores, with a load of {os.getloadavg()[0]:.1f} before the run\n", flush=True)
     with contextlib.ExitStack() as stack:
         broker = arguments.broker
-        if not broker and chosen & {*BACKLOGS, "live"}:
+        if not broker and chosen & {*BACKLOGS, *FORMATS, "live", "notification"}:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kafka-")))
             # A row leaves a gigabyte or more behind.
             properties = {"log.segment.delete.delay.ms": 0}

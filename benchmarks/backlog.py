@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from benchmarks.contenders import Offkilter, Peer
+from benchmarks.encoders import source_format
 from benchmarks.feed import Feed, Shape
 from benchmarks.trial import InvalidRunError, Trial, trial
 
@@ -48,6 +49,11 @@ def measure(contender: Offkilter | Peer, shape: Shape, broker: str) -> dict[str,
             "Forecasts": f"{used.forecasts:,}",
             "Memory, MB": f"{run.memory() / 1e6:,.0f}",
         }
+
+
+def measure_format(shape: Shape, broker: str) -> dict[str, str]:
+    with source_format(shape.format) as options:
+        return measure(Offkilter(format=options), shape, broker)
 
 
 def _rounded(rate: float) -> str:

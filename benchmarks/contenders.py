@@ -23,6 +23,7 @@ class Offkilter:
     """`config` is added to the defaults."""
 
     config: Mapping[str, Any] = field(default_factory=dict)
+    format: Mapping[str, str] | str = "native"
     workers: int = 1
     warm_up: int = 300
     """Readings a series."""
@@ -31,7 +32,11 @@ class Offkilter:
         return (checkpoints + 1) * Checkpoints().readings * series
 
     def command(self, broker: str, name: str, folder: Path, port: int) -> Sequence[object]:
-        config = {"name": name, "broker": broker, "sources": [{"topic": f"{name}.source"}]}
+        config = {
+            "name": name,
+            "broker": broker,
+            "sources": [{"topic": f"{name}.source", "format": self.format}],
+        }
         file = folder / "offkilter.yaml"
         file.write_text(yaml.safe_dump({**config, "http": {"port": port}, **self.config}))
         return [sys.executable, RUNNERS / "worker.py", "worker", "--config", file]

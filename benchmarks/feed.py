@@ -8,12 +8,13 @@ import socket
 import struct
 import time
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
+from benchmarks.encoders import ENCODERS
 from offkilter.app.simulator.devices import SINGLE_METRIC
 from offkilter.app.simulator.fleet import FAULT_STEPS, Fleet
 
@@ -21,12 +22,17 @@ PARTITIONS = 8
 REQUEST_MESSAGES = 10_000  # about 100 KB a partition, as a busy producer sends
 FAULT_RATE = 1 / 10_000  # a device a step: at any time one device in 200 has a fault
 
+Report = tuple[bytes, Sequence[bytes]]
+"""A device's key, and the messages that carry its readings of one step."""
+
 
 @dataclass(frozen=True)
 class Shape:
     series: int = 10_000
     metrics: int = 1
     """Of a device, and so of a message: 1 or 10."""
+    format: str | None = None
+    """A key of `ENCODERS`. Without one, the native format with times as numbers."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class Feed:
             labels=False,
         )
         self._steps_at_once = max(1, REQUEST_MESSAGES // devices)
-        self._unbuilt = self._messages()
+        self._unbuilt = self._reports()
         self._built: list[Request] = []
         self.request_readings = REQUEST_MESSAGES * shape.metrics
 
@@ -64,20 +70,32 @@ class Feed:
         """The messages after the last stretch built, each in a request and batch of its own."""
         return [self._request([message]) for message in islice(self._unbuilt, count)]
 
-    def _request(self, messages: Iterable[tuple[bytes, bytes]]) -> Request:
+    def _request(self, reports: Iterable[Report]) -> Request:
         builders = [DefaultRecordBatchBuilder(2, 0, 0, -1, -1, -1, 1 << 30) for _ in range(PARTITIONS)]
         counts = [0] * PARTITIONS
         now = int(time.time() * 1000)
-        for key, value in messages:
+        readings = 0
+        for key, values in reports:
             partition = zlib.crc32(key) % PARTITIONS
-            builders[partition].append(counts[partition], now, key, value, [])
-            counts[partition] += 1
+            for value in values:
+                builders[partition].append(counts[partition], now, key, value, [])
+                counts[partition] += 1
+            readings += self.shape.metrics
         batches = {n: bytes(builder.build()) for n, builder in enumerate(builders) if counts[n]}
-        return Request(batches, sum(counts) * self.shape.metrics)
+        return Request(batches, readings)
 
-    def _messages(self) -> Iterator[tuple[bytes, bytes]]:
+    def _reports(self) -> Iterator[Report]:
+        while self.shape.format is None:
+            for key, value in self.fleet.messages(self._steps_at_once):
+                yield key, (value,)
+        encode = ENCODERS[self.shape.format]
+        metrics = [metric for _, metric, _ in self.fleet.series]
         while True:
-            yield from self.fleet.messages(self._steps_at_once)
+            times, values = self.fleet.grid(self._steps_at_once)
+            for moment, row in zip(times.tolist(), values.tolist(), strict=True):
+                reported = zip(metrics, row, strict=True)
+                for device in self.fleet.devices:
+                    yield device.encode(), encode(device, dict(islice(reported, self.shape.metrics)), moment)
 
 
 class Sender:

@@ -36,7 +36,7 @@ def measure(broker: str) -> dict[str, str]:
         return results
 
 
-def _pace(run: Trial, requests: list[Request], rate: float) -> list[float]:
+def pace(run: Trial, requests: list[Request], rate: float) -> list[float]:
     """Send at this many readings a second. Returns when each was due, so that a late send counts too."""
     due = time.monotonic() + np.cumsum([request.readings for request in requests]) / rate
     for request, moment in zip(requests, due, strict=True):
@@ -57,7 +57,7 @@ def _latency(run: Trial, rate: float) -> dict[str, str]:
     before = run.usage()
     arrivals = []
     with ThreadPoolExecutor(1) as thread:
-        sending = thread.submit(_pace, run, requests, rate)
+        sending = thread.submit(pace, run, requests, rate)
         while (message := consumer.poll(1)) is not None or not sending.done():
             if message is not None:
                 arrivals.append((time.monotonic(), message.value()))
@@ -79,7 +79,7 @@ def _latency(run: Trial, rate: float) -> dict[str, str]:
 def _trickle(run: Trial) -> dict[str, str]:
     requests = run.feed.singles(TRICKLE_RATE * TRICKLE_SECONDS)
     before = run.usage()
-    _pace(run, requests, TRICKLE_RATE)
+    pace(run, requests, TRICKLE_RATE)
     used = run.usage() - before
     what = f"A trickle of {used.readings / used.wall:,.0f} messages a second, each a producer batch"
     return {what: f"{used.cpu / used.wall:.0%} of a core"}

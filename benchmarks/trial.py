@@ -22,6 +22,7 @@ from deploy.processes import Process, free_port, wait_for
 from offkilter.agents.kafka.settings import Topics
 
 PATIENCE = 1800  # seconds for a backlog to drain
+SCORING = re.compile("^offkilter_partitions [1-9]", re.MULTILINE)
 
 
 class InvalidRunError(Exception):
@@ -90,9 +91,8 @@ class Trial:
     def wait_until_ready(self) -> None:
         """So that no partition moves in the middle of a run."""
         for worker, process in enumerate(self.processes if isinstance(self.contender, Offkilter) else []):
-            scoring = r"(?m)^offkilter_partitions [1-9]"
             process.wait_for(
-                lambda n=worker: self.get("/readyz", n) and re.search(scoring, self.get("/metrics", n))
+                lambda n=worker: self.get("/readyz", n) and SCORING.search(self.get("/metrics", n))
             )
 
     def backlog(self, requests: Sequence[Request]) -> Usage:
