@@ -2,8 +2,6 @@
 
 import asyncio
 
-from pydantic import ValidationError
-
 from offkilter.agents.engine.engine import Engine
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.kafka.embedded import with_broker
@@ -12,6 +10,7 @@ from offkilter.app.feed import feed, native_topic, send
 from offkilter.app.settings import Settings
 from offkilter.app.simulator.fleet import Fleet
 from offkilter.app.worker import Worker
+from offkilter.models.errors import OffkilterError
 from offkilter.models.scorers import DEFAULT_SCORERS, scorer_names
 
 STEPS = 1500  # past every warm-up, and into the faults
@@ -21,9 +20,10 @@ async def rehearse(every_scorer: bool) -> None:
     _score(EngineSettings())
     if every_scorer:
         for name in sorted(set(scorer_names()) - set(DEFAULT_SCORERS)):
+            settings = EngineSettings.model_validate({"rules": [{"scorers": name}]})
             try:
-                settings = EngineSettings.model_validate({"rules": [{"scorers": name}]})
-            except ValidationError:  # it needs a trained bundle
+                Engine(settings)
+            except OffkilterError:  # it needs a trained bundle
                 continue
             _score(settings)
     await _stream()

@@ -1,0 +1,23 @@
+#!/bin/sh
+# Usage: install.sh PREFIX REQUIREMENT
+# Installs Offkilter with its pinned dependencies and compiled kernels. Run it at the top of the source.
+set -eu
+prefix=$1
+
+uv venv --quiet --python python3 "$prefix"
+uv pip install --quiet --python "$prefix" --constraints deploy/constraints.txt --link-mode copy "$2"
+
+cd "$prefix"/lib/python*/site-packages
+# Of plotly, only the script for the page is used.
+find plotly -mindepth 1 -maxdepth 1 -type d ! -name package_data -exec rm -r {} +
+rm -rf jupyterlab_plotly "$prefix/share"
+find numba numpy pandas scipy statsmodels -name tests -type d ! -path numpy/_core/tests -prune -exec rm -r {} +
+cd - >/dev/null
+
+install -m 755 deploy/image/start.sh "$prefix/bin/start"
+mkdir "$prefix/kernels"
+# This also leaves the bytecode of every module that a worker imports, and of no other.
+NUMBA_CACHE_DIR="$prefix/compiled" "$prefix/bin/start" precompile --all
+rmdir "$prefix/kernels"
+mv "$prefix/compiled" "$prefix/kernels"
+chmod -R a+rX "$prefix/kernels"

@@ -1,0 +1,1 @@
+../../deploy/prometheus/rules.yml

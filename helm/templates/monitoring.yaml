@@ -1,0 +1,47 @@
+{{- $name := include "offkilter.fullname" . }}
+{{- if .Values.serviceMonitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "offkilter.labels" . | nindent 4 }}
+    {{- with .Values.serviceMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  selector:
+    matchLabels: {{- include "offkilter.selector" . | nindent 6 }}
+  endpoints:
+    - port: http
+      interval: {{ .Values.serviceMonitor.interval }}
+      # One job for the release, whichever Service a worker is behind.
+      relabelings:
+        - {action: replace, targetLabel: job, replacement: {{ $name }}}
+      metricRelabelings:
+        - {action: labeldrop, regex: service|endpoint|container}
+{{- end }}
+{{- if .Values.prometheusRule.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "offkilter.labels" . | nindent 4 }}
+    {{- with .Values.prometheusRule.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec: {{- .Files.Get "files/rules.yml" | nindent 2 }}
+{{- end }}
+{{- if .Values.dashboards.enabled }}
+{{- range $path, $dashboard := .Files.Glob "files/dashboards/*.json" }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}-{{ base $path | trimSuffix ".json" }}
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "offkilter.labels" $ | nindent 4 }}
+    {{- with $.Values.dashboards.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+data:
+  offkilter-{{ base $path }}: {{ toString $dashboard | toJson }}
+{{- end }}
+{{- end }}
