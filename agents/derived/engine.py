@@ -1,13 +1,222 @@
 """The engine, with derived metrics and groups where the configuration has any."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from glob import escape
 
+import msgspec
+import numpy as np
+
+from offkilter.agents.controls import Control
+from offkilter.agents.derived import findings
+from offkilter.agents.derived.copies import Answers, original_of
+from offkilter.agents.derived.ledger import Closed, Ledger, StoredLedger
+from offkilter.agents.derived.recipes import recipes_of
+from offkilter.agents.derived.settings import DerivedSettings
 from offkilter.agents.engine.engine import Engine
-from offkilter.agents.engine.settings import EngineSettings
+from offkilter.agents.engine.incidents import Casebook, Incidents
+from offkilter.agents.engine.output import Output, Refusal
+from offkilter.agents.engine.plans import NEVER
+from offkilter.agents.engine.settings import EngineSettings, Match, Rule
+from offkilter.agents.readings import Readings, pack_series, unpack_series
+from offkilter.agents.records import Anomaly, Ranked, to_datetime, to_micros
+from offkilter.agents.versions import Versioned, decoder
+from offkilter.models.options import micros
+from offkilter.models.scorer import SeriesScorer
+from offkilter.models.scorers import DEFAULT_SCORERS, scorer_type
+
+_TAG = b"\xc1"  # starts the shard of this state; MessagePack, which the others are in, never uses it
+
+
+class _Shard(Versioned):
+    mark: int
+    ledgers: dict[str, StoredLedger]
+    incidents: dict[str, Casebook]
+
+
+_read_shard = decoder(_Shard, "the state of derived metrics and groups")
 
 
 def engine_for(
     settings: EngineSettings, alone: bool = True, elsewhere: Callable[[], int] = lambda: 0
 ) -> Engine:
     """`alone` says that this engine sees every device, so that it needs no copies from `Copies`."""
-    return Engine(settings, elsewhere)
+    if isinstance(settings, DerivedSettings) and (settings.derived or settings.groups):
+        return DerivingEngine(settings, settings, alone, elsewhere)
+    return _Underived(settings, elsewhere)
+
+
+class _Underived(Engine):
+    def load(self, data: bytes) -> None:
+        """The configuration may have had derived series when the state was stored."""
+        if not data.startswith(_TAG):
+            super().load(data)
+
+
+class DerivingEngine(Engine):
+    """Readings are summed by period on their way in. A period that closes gives readings of its own."""
+
+    def __init__(
+        self, settings: EngineSettings, derived: DerivedSettings, alone: bool, elsewhere: Callable[[], int]
+    ) -> None:
+        super().__init__(
+            settings.model_copy(update={"rules": [*_own_rules(derived), *settings.rules]}), elsewhere
+        )
+        self._alone = alone
+        self._ledgers = [Ledger(recipe, settings.timezone) for recipe in recipes_of(derived)]
+        self._routes = Answers(self._route)
+        self._group_incidents = Incidents()
+        self._mark = -NEVER
+
+    def process(self, readings: Readings, keep_scores: bool = False) -> Output:
+        if not len(readings):
+            return super().process(readings, keep_scores)
+        used, index = np.unique(readings.index, return_inverse=True)
+        routes = np.array([self._routes[readings.keys[key]] for key in used.tolist()], np.int64)[index]
+        is_copy = routes[:, 0] > 0
+        own = np.flatnonzero(~is_copy)
+        output = super().process(readings[own] if is_copy.any() else readings, keep_scores)
+        for refusal in output.refusals:
+            refusal.position = None if refusal.position is None else int(own[refusal.position])
+        late = []
+        for ledger, sources in zip(self._ledgers, routes.T[1:], strict=True):
+            if len(taken := np.flatnonzero(sources >= 0)):
+                too_late = ledger.add(readings[taken], sources[taken], self._mark)
+                late += taken[too_late & is_copy[taken]].tolist()
+        output.refusals += [_too_late(readings, position) for position in late]
+        output.ignored += len(readings) - len(own) - len(late)
+        if self._alone:  # a file is in order of time, so each reading is a mark
+            self._close(int(readings.sent[-1]), output, keep_scores)
+        return self._with_group_records(output)
+
+    def advance(self, mark: int) -> Output:
+        self._mark, output = max(self._mark, mark), Output()
+        self._close(mark, output, keep_scores=False)
+        for ledger in self._ledgers:
+            if (gone := ledger.forget(mark, micros(self._settings.forget_after))) is not None:
+                self._routes.clear()
+                self._end_incidents({(home, metric, device) for home, metric, device in gone}, "evicted")
+        return self._with_group_records(_joined(super().advance(mark), output))
+
+    def finish(self, keep_scores: bool = False) -> Output:
+        output = Output()
+        self._close(NEVER, output, keep_scores)
+        return self._with_group_records(_joined(output, super().finish()))
+
+    def control(self, control: Control) -> Output:
+        if control.action == "false_alarm" and control.incident and control.incident.group:
+            self._group_incidents.mark_false(control.incident, to_micros(control.incident.time))
+            return self._with_group_records(Output())
+        return super().control(control)
+
+    def incidents(self) -> list[Anomaly]:
+        return [*super().incidents(), *self._group_incidents]
+
+    def rankings(self) -> Iterator[tuple[str, str, int, list[Ranked]]]:
+        """Each group and metric, with the time of its last period and the members that had a value in it."""
+        for ledger in (ledger for ledger in self._ledgers if ledger.recipe.group):
+            members = ledger.members.rows
+            whole_of = np.array([ledger.wholes.numbers[name[:2]] for name in ledger.members.names], np.int64)
+            for whole, (home, metric) in enumerate(ledger.wholes.names):
+                time = int(ledger.wholes.rows["standing"]["time"][whole])
+                own = np.flatnonzero(
+                    (whole_of == whole) & (members["time"] == time) & (members["line"]["count"] > 0)
+                )
+                yield (
+                    home,
+                    metric,
+                    time,
+                    findings.ranked(ledger, own, members["value"][own], members["line"][own]),
+                )
+
+    def shards(self) -> Iterator[bytes]:
+        yield from super().shards()
+        ledgers = {ledger.recipe.basis: ledger.dump() for ledger in self._ledgers}
+        yield _TAG + msgspec.msgpack.encode(_Shard(self._mark, ledgers, self._group_incidents.books))
+
+    def load(self, data: bytes) -> None:
+        if not data.startswith(_TAG):
+            super().load(data)
+            return
+        shard: _Shard = _read_shard(data[len(_TAG) :])
+        self._mark, self._group_incidents.books = shard.mark, shard.incidents
+        for ledger in self._ledgers:
+            if stored := shard.ledgers.get(ledger.recipe.basis):
+                ledger.restore(stored)
+        known = {name for ledger in self._ledgers for name in ledger.members.names}
+        self._end_incidents(
+            {(each.group, each.metric, each.device) for each in self._group_incidents} - known, "relearned"
+        )
+
+    def _route(self, key: bytes) -> tuple[int, ...]:
+        """Whether it is a copy, then its source in each ledger, or -1."""
+        series = unpack_series(key)
+        original = original_of(series)
+        sources = []
+        for ledger in self._ledgers:
+            wanted = original is None if self._alone or not ledger.recipe.group else original is not None
+            place = ledger.recipe.place(original or series) if wanted else None
+            if place is None or (original and place.home != series[0]):
+                sources.append(-1)
+            else:
+                sources.append(ledger.source(original or series, place, self._settings.max_series))
+        return int(original is not None), *sources
+
+    def _close(self, mark: int, output: Output, keep_scores: bool) -> None:
+        for ledger in self._ledgers:
+            if closed := ledger.close(mark):
+                if ledger.recipe.group:
+                    findings.report(ledger, ledger.recipe.group, closed, self._group_incidents)
+                readings = _readings(ledger, closed, None if self._alone else mark)
+                scored = super().process(readings, keep_scores)
+                _joined(output, scored)
+                inner = Output(scored=scored.scored, scores=scored.scores, scorer_scores=scored.scorer_scores)
+                output.derived.append((readings, inner))
+
+    def _end_incidents(self, members: set[tuple[str | None, ...]], reason: str) -> None:
+        for last in list(self._group_incidents):
+            if (last.group, last.metric, last.device) in members:
+                subject = last.device, last.metric, tuple(last.labels.items())
+                track = findings.track(last.kind, last.group or "")
+                self._group_incidents.close(subject, track, to_micros(last.time), reason)
+
+    def _with_group_records(self, output: Output) -> Output:
+        output.anomalies = sorted(
+            [*output.anomalies, *self._group_incidents.drain()], key=lambda record: record.time
+        )
+        return output
+
+
+def _own_rules(settings: DerivedSettings) -> list[Rule]:
+    """Derived readings come later than their device's others, so they are kept out of its joint model."""
+    names = [name for name in DEFAULT_SCORERS if issubclass(scorer_type(name), SeriesScorer)]
+    matches = [Match(metric=escape(derived.metric)) for derived in settings.derived]
+    matches += [Match(device=escape(group.name) + "/*" * bool(group.by)) for group in settings.groups]
+    return [Rule.model_validate({"match": match, "scorers": names}) for match in matches]
+
+
+def _readings(ledger: Ledger, closed: Closed, sent: int | None) -> Readings:
+    wholes, index = np.unique(closed.whole, return_inverse=True)
+    names = [ledger.wholes.names[whole] for whole in wholes.tolist()]
+    group = ledger.recipe.group
+    keys = [
+        pack_series((home, metric, (("group", group.name),) if group else ledger.labels.get(home, ())))
+        for home, metric in names
+    ]
+    sending = closed.time if sent is None else np.full(len(index), sent)
+    return Readings(keys, index.astype(np.int32), closed.time, closed.value, sending)
+
+
+def _joined(output: Output, more: Output) -> Output:
+    """Derived readings are not counted, since none was received."""
+    output.anomalies += more.anomalies
+    output.forecasts += more.forecasts
+    output.resets += more.resets
+    return output
+
+
+def _too_late(readings: Readings, position: int) -> Refusal:
+    copy = unpack_series(readings.keys[readings.index[position]])
+    device, metric, _ = original_of(copy) or copy
+    detail = f"its period had closed in the group {copy[0]!r}, though not for its own series; raise `wait`"
+    time, value = to_datetime(int(readings.time[position])), float(readings.value[position])
+    return Refusal("late", detail, device, metric, time, value, position)

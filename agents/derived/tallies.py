@@ -1,0 +1,101 @@
+"""Sums each series' readings by period, and combines those sums when the period closes."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from offkilter.agents.derived.settings import Input
+from offkilter.models.kernel import Floats, Ints, Records, kernel, record
+
+LEAP = 10  # times its last gap: a reading this far ahead is taken back if the next ones do not follow it
+
+WHOLE = {"closed": "i8", "has_closed": "?", "periods": "i8", "spread": "f8", "resolution": "f8"}
+"""The fields of one derived series. `closed` is the end of its last closed period."""
+
+SOURCE = record(
+    whole="i8", member="i8", inputs="i8", count="i8", time="i8", before="i8", value="f8", sent="i8", cell="i8"
+)
+"""One series that is read. `cell` is its newest, counted from 1, and `before` the time before `time`."""
+
+CELL = record(source="i8", end="i8", due="i8", time="i8", count="i8", total="f8")
+"""One source's readings in one period."""
+
+
+@kernel
+def tally(
+    wholes: Records,
+    sources: Records,
+    cells: Records,
+    used: int,
+    which: Ints,
+    times: Ints,
+    values: Floats,
+    sent: Ints,
+    ends: Ints,
+    wait: int,
+    too_late: Records,
+) -> int:
+    """Add readings to the first `used` cells, which have room for more, and return how many are now used.
+
+    As in the engine, a repeat or a reading older than its series' last does not count.
+    """
+    for i in range(len(which)):
+        source, time, value = sources[which[i]], times[i], values[i]
+        if not np.isfinite(value):
+            continue
+        if source.count and time < source.time:
+            if time <= source.before or source.time - time <= LEAP * (time - source.before):
+                continue
+            if source.cell and cells[source.cell - 1].count == 1:
+                cells[source.cell - 1].count, cells[source.cell - 1].total = 0, 0.0
+            source.time = source.before
+        elif source.count and time == source.time and value == source.value:
+            continue
+        source.before = source.time if source.count else time
+        source.time, source.value, source.sent = time, value, sent[i]
+        source.count += 1
+        whole = wholes[source.whole]
+        if whole.has_closed and ends[i] <= whole.closed:
+            too_late[i] = True
+            continue
+        if not source.cell or cells[source.cell - 1].end != ends[i]:
+            cell = cells[used]
+            cell.source, cell.end, cell.due = which[i], ends[i], max(ends[i], sent[i]) + wait
+            cell.count, cell.total = 0, 0.0
+            used += 1
+            source.cell = used
+        cell = cells[source.cell - 1]
+        cell.time = time
+        cell.count += 1
+        cell.total += value
+    return used
+
+
+def runs(*keys: Ints, by: Floats) -> tuple[Ints, Ints]:
+    """An order that sorts by the keys, and where each run of equal keys starts in it.
+
+    Within a run it sorts `by`, so that a sum does not depend on the order in which series were met.
+    """
+    order = np.lexsort((by, *reversed(keys)))
+    changes = np.zeros(len(order), bool)
+    changes[:1] = True
+    for key in keys:
+        changes[1:] |= np.diff(key[order]) != 0
+    return order, np.flatnonzero(changes)
+
+
+def sums(values: Floats, starts: Ints) -> Floats:
+    """Of each run, added up from left to right whatever its length."""
+    return np.bincount(np.repeat(np.arange(len(starts)), np.diff(starts, append=len(values))), values)
+
+
+def combine(inputs: Mapping[str, Input], cells: Records, bits: Ints, starts: Ints) -> dict[str, Floats]:
+    """Each input over each run of cells. `bits` says which inputs a cell counts towards."""
+    result = {}
+    for bit, (name, input) in enumerate(inputs.items()):
+        counts = (bits >> bit & 1).astype(bool)
+        result[name] = sums(np.where(counts, cells["total"], 0), starts)
+        if input.mean:
+            with np.errstate(invalid="ignore"):
+                result[name] /= sums(np.where(counts, cells["count"], 0), starts)
+    return result

@@ -1,0 +1,24 @@
+"""The options of a trend, apart from its kernel so that reading a configuration does not load Numba."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat
+
+from offkilter.models.options import Options
+
+
+class LookBack(Options):
+    steps: Annotated[int, Field(ge=3, le=10_000)] = 6
+    """How many readings back to look."""
+    change: NonNegativeFloat | Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?%$")] = "2%"
+    """The least change over those steps that matters: a number, or a share of the level such as `2%`."""
+
+    @property
+    def least(self) -> tuple[float, float]:
+        """As an amount and as a share, of which one is zero."""
+        return (0.0, float(self.change[:-1]) / 100) if isinstance(self.change, str) else (self.change, 0.0)
+
+    @property
+    def window(self) -> np.dtype[Any]:
+        return np.dtype(("f8", self.steps + 1))
