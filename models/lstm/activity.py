@@ -12,10 +12,10 @@ NIGHT = (22 * HOUR, 8 * HOUR)
 
 
 class Wearable(Options):
-    """The names of the metrics that the activity is derived from."""
+    """Globs of the metrics that the activity is derived from."""
 
     steps: str = "steps"
-    heart_rate: str = "heart_rate"
+    heart_rate: str = "heart?rate"
 
 
 def derive_activity(steps: Floats, heart_rate: Floats, local: Ints, calm: float) -> Ints:

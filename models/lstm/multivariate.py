@@ -91,7 +91,7 @@ class Predictor:
 
 class MultivariateLstm(RowLstm):
     given: tuple[str, ...] = ()
-    """Metrics that drive the others, such as steps or load. They inform the prediction and are not judged."""
+    """Globs of metrics that drive the others, such as load. They inform the prediction and are not judged."""
 
     def features(self, bundle: Bundle) -> Features:
         return Features(bundle)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -68,7 +69,7 @@ class RowModel(Protocol):
 
 class RowLstm(Design, TrainableDevice):
     only: tuple[str, ...] = ()
-    """The metrics to train on. Without it, all that the rule covers."""
+    """Globs of the metrics to train on. Without it, all that the rule covers."""
     activity: Wearable | None = None
     """For a wearable that reports by the minute: derive the wearer's activity from these metrics."""
 
@@ -113,7 +114,8 @@ class RowLstm(Design, TrainableDevice):
     def train(self, metrics: tuple[str, ...], devices: Sequence[DeviceHistory], progress: Progress) -> Bundle:
         if self.only:
             chosen = self.places(self.only, metrics, "only")
-            metrics, devices = self.only, [replace(d, values=d.values[:, chosen]) for d in devices]
+            metrics = tuple(metrics[place] for place in chosen)
+            devices = [replace(device, values=device.values[:, chosen]) for device in devices]
         devices = [stretch for device in devices for stretch in _healthy_stretches(device)]
         if (count := sum(len(device.local) for device in devices)) < LEAST_READINGS:
             raise OffkilterError(f"training needs {LEAST_READINGS} normal rows, and there are {count}")
@@ -123,17 +125,24 @@ class RowLstm(Design, TrainableDevice):
         span = sum(float(device.local[-1] - device.local[0]) for device in devices)
         arrays = {"daily": np.array([float(span >= CLOCK_AFTER)])}
         if self.activity:
-            columns = self.places((self.activity.steps, self.activity.heart_rate), metrics, "activity")
+            globs = self.activity.steps, self.activity.heart_rate
+            columns = [self.places([glob], metrics, "activity")[0] for glob in globs]
             arrays["activity.columns"] = np.array(columns)
             arrays["activity.calm"] = np.array([np.nanmedian(values[:, columns[1]])])
         bundle = self.fit(Bundle(self.kind, arrays, metrics=metrics), devices, progress)
         return bundle.extended({"threshold": np.array([_threshold(self.open(bundle), devices)])})
 
     @staticmethod
-    def places(names: Sequence[str], metrics: Sequence[str], option: str) -> list[int]:
-        if absent := [name for name in names if name not in metrics]:
-            raise OffkilterError(f"`{option}` names {absent[0]!r}, but the metrics are {', '.join(metrics)}")
-        return [metrics.index(name) for name in names]
+    def places(globs: Sequence[str], metrics: Sequence[str], option: str) -> list[int]:
+        """Those of the metrics that these globs fit, in the order of the globs."""
+        places = []
+        for glob in globs:
+            if not (
+                found := [n for n, name in enumerate(metrics) if name == glob or fnmatchcase(name, glob)]
+            ):
+                raise OffkilterError(f"`{option}` names {glob!r}, but the metrics are {', '.join(metrics)}")
+            places += found
+        return list(dict.fromkeys(places))
 
 
 def new_state(columns: dict[str, np.dtype[Any]]) -> State:
