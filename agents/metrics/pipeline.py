@@ -40,5 +40,8 @@ NOTIFICATIONS = Counter(
 )
 PENDING = Gauge("offkilter_notifications_pending", "Notifications waiting to be sent.", registry=REGISTRY)
 RESETS = Counter(
-    "offkilter_model_resets", "Series on which a scorer failed and began again.", ["scorer"], registry=REGISTRY
+    "offkilter_model_resets",
+    "Series on which a scorer failed and began again.",
+    ["scorer"],
+    registry=REGISTRY,
 )

@@ -20,13 +20,12 @@ from offkilter.agents.kafka.producer import Producer
 from offkilter.agents.kafka.topics import UnreachableError
 from offkilter.agents.metrics.observed import Observed
 from offkilter.agents.metrics.scrape import Scraper
-from offkilter.app.settings import Settings
+from offkilter.app.settings import Settings, explain
 from offkilter.app.web import guard
 from offkilter.app.web.api import Api, reply
 from offkilter.app.web.archive import UnknownError
 from offkilter.app.web.assets import PLOTLY, STATIC
 from offkilter.app.web.settings import Http
-from offkilter.app.web.steering import explain
 from offkilter.app.web.workers import Workers
 from offkilter.models.errors import OffkilterError
 

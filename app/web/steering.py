@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from offkilter.agents.controls import Action, Control
 from offkilter.agents.formats.limits import MAX_NAME_LENGTH
@@ -78,7 +78,3 @@ async def _check_known(workers: Workers, device: str, metric: str | None) -> Non
     known, missing = await workers.ask(question)
     if not (known.view or known.series or missing):
         raise UnknownError(f"there is no series {name_of(device, metric)}")
-
-
-def explain(error: ValidationError) -> str:
-    return "; ".join(f"{each['loc']}: {each['msg']}" for each in error.errors())

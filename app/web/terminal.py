@@ -12,8 +12,8 @@ from pydantic import ValidationError
 
 from offkilter.agents.controls import Control
 from offkilter.agents.kafka.producer import Producer
-from offkilter.app.settings import Settings
-from offkilter.app.web.steering import Order, explain, give
+from offkilter.app.settings import Settings, explain
+from offkilter.app.web.steering import Order, give
 from offkilter.app.web.workers import Workers
 from offkilter.models.errors import OffkilterError
 

@@ -44,7 +44,8 @@ class Workers:
         """The workers' joint answer, and the readings partitions that none spoke for."""
         count = await self.archive.partitions("readings")
         wanted = set(range(count))
-        if question.device is not None:
+        # A device's incidents may also be with its groups, in other partitions.
+        if question.device is not None and question.about != "incidents":
             question.partition = partition_of(question.device, count)
             wanted = {question.partition}
         whole = await answer(self._own, question) if self._own else Answer()
@@ -66,7 +67,8 @@ class Workers:
         topic = self._settings.topic
         records = [Record(topic("controls"), control.key, to_json(control), 0)]
         if control.action in FOR_ENGINE:
-            partition = partition_of(control.device, await self.archive.partitions("readings"))
+            home = (control.incident and control.incident.group) or control.device
+            partition = partition_of(home, await self.archive.partitions("readings"))
             records.append(Record(topic("readings"), None, encode_control(control), partition))
         await self._producer.write(records)
         self.controls.add(control)

@@ -17,9 +17,9 @@ def rate(counter: str, by: str) -> str:
     return f"sum by ({by}) (rate({counter}{{{JOB}}}[$__rate_interval]))"
 
 
-def incidents(selector: str) -> str:
+def minutes_open() -> str:
     labels = "device, metric, kind, severity, silenced"
-    return f"1000 * max by ({labels}) (offkilter_incident_start_time_seconds{{{selector}}})"
+    return f"round((time() - max by ({labels}) (offkilter_incident_start_time_seconds{{{JOB}}})) / 60)"
 
 
 def fleet() -> Dashboard:
@@ -37,9 +37,7 @@ def fleet() -> Dashboard:
         figure(
             "Learning", "Series too new to be judged.", f'sum(offkilter_series{{{JOB}, state="learning"}})'
         ),
-        listing(
-            "Open incidents", "Click a device for its chart.", incidents(JOB), "since", "dateTimeFromNow"
-        ),
+        listing("Open incidents", "Click a row for its chart.", minutes_open(), "minutes open"),
         alert_list("Alerts", "One for each open incident that is not silenced, and the pipeline's own."),
         chart(
             "Incidents over time",

@@ -80,19 +80,17 @@ def chart(
 
 
 def paint(panel: Any, colour: str, line: str, lower: str, upper: str) -> Any:
-    """Give three lines of a chart one colour, and fill between the last two."""
+    """Give three lines of a chart one colour, and dot the two that bound the band.
+
+    Grafana's published schema allows only objects as override values, which rules out a fill between them.
+    """
     tint = _property("color", {"mode": "fixed", "fixedColor": colour})
-    unseen = _property("custom.lineWidth", 0)
-    fill = [_property("custom.fillBelowTo", lower), _property("custom.fillOpacity", 20)]
-    return (
-        panel.override_by_name(line, [tint])
-        .override_by_name(lower, [tint, unseen])
-        .override_by_name(upper, [tint, unseen, *fill])
-    )
+    dotted = _property("custom.lineStyle", {"fill": "dash", "dash": [2, 4]})
+    return panel.with_override(_named(line), [tint]).with_override(_named(lower, upper), [tint, dotted])
 
 
-def listing(title: str, description: str, query: str, value: str, unit: str = "short") -> Any:
-    """A table, highest `value` first, whose devices link to the series dashboard."""
+def listing(title: str, description: str, query: str, value: str) -> Any:
+    """A table, highest `value` first, whose rows link to the series dashboard."""
     columns = {"excludeByName": {"Time": True}, "renameByName": {"Value": value}}
     return (
         _describe(table.Panel(), title, description, "none")
@@ -101,8 +99,7 @@ def listing(title: str, description: str, query: str, value: str, unit: str = "s
         .with_target(_query(query).instant().format(PromQueryFormat.TABLE))
         .with_transformation(model.DataTransformerConfig(id_val="organize", options=columns))
         .sort_by([common.TableSortByFieldState().display_name(value).desc(True)])
-        .override_by_name(value, [_property("unit", unit)])
-        .override_by_name("device", [_property("links", [{"title": "Show the series", "url": _TO_SERIES}])])
+        .data_links([dashboard.DashboardLink("Show the series").url(_TO_SERIES)])
         .no_value("None")
     )
 
@@ -136,5 +133,9 @@ def _thresholds(calm: str, alarm: float | None) -> dashboard.ThresholdsConfig:
     return dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps)
 
 
-def _property(name: str, value: object) -> model.DynamicConfigValue:
+def _named(*lines: str) -> model.MatcherConfig:
+    return model.MatcherConfig(id_val="byNames", options={"mode": "include", "names": list(lines)})
+
+
+def _property(name: str, value: dict[str, object]) -> model.DynamicConfigValue:
     return model.DynamicConfigValue(id_val=name, value=value)

@@ -1,0 +1,65 @@
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import pytest
+
+from offkilter.agents.controls import Control, Controls, read_control
+from tests.agents.alerts.timeline import anomaly
+
+NOW = datetime(2027, 1, 4, 12, tzinfo=UTC)
+HOUR = timedelta(hours=1)
+
+
+def holding(*given):
+    controls = Controls()
+    for control in given:
+        controls.add(control)
+    return controls
+
+
+def silence(id, metric, hours):
+    return Control(id=id, action="silence", time=NOW, device="pump", metric=metric, until=NOW + hours * HOUR)
+
+
+def verdict(action, incident):
+    return Control(id=action, action=action, time=NOW, device=incident.device, incident=incident)
+
+
+def test_version_1_is_read_whatever_fields_a_later_release_adds():
+    stored = (
+        b'{"version":1,"id":"a","action":"silence","time":"2027-01-04T12:00:00Z","device":"pump",'
+        b'"metric":"temp","until":"2027-01-04T14:00:00Z","incident":null,"comment":"","author":"x"}'
+    )
+    assert read_control(stored) == silence("a", "temp", 2)
+
+
+def test_a_time_without_a_zone_is_refused():
+    with pytest.raises(msgspec.ValidationError, match="timezone"):
+        read_control(b'{"id":"a","action":"relearn","time":"2027-01-04T12:00:00","device":"pump"}')
+
+
+def test_a_silence_covers_its_series_or_its_whole_device_until_it_ends():
+    controls = holding(silence("a", "temp", 3), silence("b", None, 1))
+    assert controls.silenced_until("pump", "temp", NOW) == NOW + 3 * HOUR
+    assert controls.silenced_until("pump", "flow", NOW) == NOW + HOUR
+    assert controls.silenced_until("fan", "temp", NOW) is None
+    assert controls.silenced_until("pump", None, NOW + HOUR) is None
+    assert [each.id for each in controls.silences(NOW + HOUR)] == ["a"]
+
+
+def test_a_later_silence_with_the_same_id_ends_the_first():
+    assert not list(holding(silence("a", "temp", 3), silence("a", "temp", 0)).silences(NOW))
+
+
+def test_acknowledging_a_warning_does_not_cover_its_turning_critical():
+    warning, critical = anomaly(0, severity="warning"), anomaly(0, severity="critical")
+    controls = holding(verdict("acknowledge", warning))
+    assert (controls.standing(warning), controls.standing(critical)) == ("acknowledge", None)
+    controls.add(verdict("acknowledge", critical))
+    assert controls.standing(critical) == "acknowledge"
+
+
+def test_a_false_alarm_stays_one():
+    incident = anomaly(0)
+    controls = holding(verdict("false_alarm", incident), verdict("acknowledge", incident))
+    assert controls.standing(incident) == "false_alarm"
