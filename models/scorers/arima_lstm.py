@@ -1,23 +1,28 @@
-"""The ARIMA-LSTM hybrid: ARIMA takes the linear part of a series, and an LSTM what it leaves."""
+"""The ARIMA-LSTM hybrid: one prediction from both, in the mix that has lately erred least on each series."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from offkilter.models.bundle import Bundle, Progress
-from offkilter.models.kernel import Floats, Records
-from offkilter.models.lstm.rows import new_state
-from offkilter.models.scorer import PROPOSAL, State
+from offkilter.models.kernel import Floats, Records, kernel, record
+from offkilter.models.scorer import State, propose
 from offkilter.models.scorers.arima import Arima
 from offkilter.models.scorers.lstm import Lstm
 
+MEMORY = 200  # readings that the mix is fitted to
+WILD = 2.0  # spreads; a reading further off than this counts for less, so that anomalies do not set the mix
+PRIOR = 0.002  # spreads² of evidence for an even mix, which it returns to where the two agree
+
+MIX = record(product="f8", square="f8")
+"""Running means, in spreads, of gap × (value − LSTM) and of gap², where gap = ARIMA − LSTM."""
+
 
 class ArimaLstm(Lstm):
-    """expected = ARIMA's prediction + the LSTM's prediction of ARIMA's error."""
+    """expected = LSTM + w · (ARIMA − LSTM), with w between 0 and 1 by least squares. Spreads mix alike.
 
-    kind: ClassVar[str] = "arima_lstm"
+    ARIMA fits the series' own linear habits as it goes, and the LSTM brings the nonlinear shapes. Training
+    fine-tunes the LSTM.
+    """
 
     arima: Arima = Arima()
     """The options of the linear part, such as its `order`."""
@@ -27,34 +32,37 @@ class ArimaLstm(Lstm):
         return super().basis + self.arima.basis
 
     def columns(self) -> dict[str, np.dtype[Any]]:
-        return self.arima.columns() | super().columns()
+        return {**self.arima.columns(), **super().columns(), "mix": MIX}
 
     def score(self, state: State, steps: Records, proposals: Records) -> None:
-        linear, viewed, residuals = self._residuals(state, steps)
-        corrected = np.full(len(residuals), np.nan, PROPOSAL)
-        super().score(state, residuals, corrected)
-        corrected["expected"] += linear["expected"][viewed]
-        proposals[:] = linear  # which says so where ARIMA has failed
-        proposals[viewed] = corrected
+        linear = proposals.copy()
+        self.arima.score(state, steps, linear)
+        super().score(state, steps, proposals)
+        _mix(state["mix"], steps, linear, proposals)
 
     def forecast(self, state: State, ahead: Records) -> tuple[Floats, Floats]:
-        values, spreads = self.arima.forecast(state, ahead)
-        return values + np.nan_to_num(super().forecast(state, ahead)[0]), spreads
+        """ARIMA's alone beyond the LSTM's horizon."""
+        linear, neural = np.array(self.arima.forecast(state, ahead)), np.array(super().forecast(state, ahead))
+        mixes = state["mix"][ahead["row"][:, :1]]
+        weights = np.clip((mixes["product"] + PRIOR / 2) / (mixes["square"] + PRIOR), 0, 1)
+        mixed = neural + weights * (linear - neural)
+        values, spreads = np.where(np.isnan(mixed), np.fmax(linear, neural), mixed)
+        return values, spreads
 
-    def train(self, series: Sequence[Records], progress: Progress) -> Bundle:
-        """Only the LSTM is trained: ARIMA learns each series' coefficients as it goes."""
-        residuals = [self._residuals(new_state(self.arima.columns()), steps)[2] for steps in series]
-        return super().train(residuals, progress)
 
-    def _residuals(self, state: State, steps: Records) -> tuple[Records, NDArray[np.bool_], Records]:
-        """ARIMA's proposals, which of them hold a view, and its errors there as a series."""
-        linear = np.full(len(steps), np.nan, PROPOSAL)
-        self.arima.score(state, steps, linear)
-        viewed = np.isfinite(linear["surprise"])
-        residuals = steps[viewed]
-        for field in ("value", "tame"):
-            residuals[field] -= linear["expected"][viewed]
-        return linear, viewed, residuals
+@kernel
+def _mix(mixes: Records, steps: Records, linear: Records, proposals: Records) -> None:
+    for n in range(len(steps)):
+        step, arima, lstm, mix = steps[n], linear[n], proposals[n], mixes[steps[n].row]
+        if np.isnan(arima.surprise) or np.isnan(lstm.surprise):
+            continue
+        weight = min(max((mix.product + PRIOR / 2) / (mix.square + PRIOR), 0.0), 1.0)
+        gap, error = arima.expected - lstm.expected, step.tame - lstm.expected
+        spread = lstm.spread + weight * (arima.spread - lstm.spread)
+        propose(lstm, step, lstm.expected + weight * gap, spread)
+        unit = max(spread, abs(gap) / WILD, abs(error) / WILD)
+        mix.product += (gap / unit * (error / unit) - mix.product) / MEMORY
+        mix.square += ((gap / unit) ** 2 - mix.square) / MEMORY
 
 
 SCORER = ArimaLstm

@@ -33,7 +33,7 @@ class Lstm(Design, TrainableSeries):
 
     @cached_property
     def _weights(self) -> Bundle:
-        return self.trained or _load_shipped(self.shipped, Lstm.kind)
+        return self.trained or _load_shipped(self.shipped, self.kind)
 
     @cached_property
     def _network(self) -> Network:
@@ -64,7 +64,7 @@ class Lstm(Design, TrainableSeries):
 
     def train(self, series: Sequence[Records], progress: Progress) -> Bundle:
         """Fine-tunes the shipped weights, unless `units` or `layers` asks for another shape."""
-        shipped = _load_shipped(self.shipped, Lstm.kind)
+        shipped = _load_shipped(self.shipped, self.kind)
         same_shape = (self.units, self.layers) == (shipped.details["units"], shipped.details["layers"])
         return self.fit(series, progress, shipped if same_shape else None)
 

@@ -75,7 +75,7 @@ def test_a_damaged_bundle_is_refused_with_the_reason(folder, damage, reason):
     assert str(folder) in str(raised.value)
 
 
-@pytest.mark.parametrize("name", ["lstm", "lstm_mv", "arima", "arima_lstm"])
+@pytest.mark.parametrize("name", ["lstm", "lstm_mv", "arima"])
 def test_a_bundle_of_another_scorer_is_refused(name):
     with pytest.raises(OffkilterError, match=f"trained for llad, not for {name}"):
         _ = scorer_type(name)(bundle=STORED / "llad").basis

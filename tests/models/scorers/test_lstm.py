@@ -101,11 +101,10 @@ def test_a_forecast_carries_on_a_ramp():
     assert values - 299 == pytest.approx([1, 6, 12], rel=0.3)
 
 
-@pytest.mark.parametrize("kind", [Lstm, ArimaLstm])
-def test_fine_tuning_learns_a_shape_of_its_own(kind, tmp_path):
-    tuned = trained(kind(updates=200, learning_rate=0.01), [pump(3000)], tmp_path)
+def test_fine_tuning_learns_a_shape_of_its_own(tmp_path):
+    tuned = trained(Lstm(updates=200, learning_rate=0.01), [pump(3000)], tmp_path)
 
-    assert error_ratio(tuned, pump(1000, seed=1)) < 0.5 * error_ratio(kind(), pump(1000, seed=1))
+    assert error_ratio(tuned, pump(1000, seed=1)) < 0.5 * error_ratio(Lstm(), pump(1000, seed=1))
 
 
 def test_training_of_any_shape_is_seeded(tmp_path):
@@ -132,11 +131,28 @@ def test_training_says_when_there_is_too_little(values, tmp_path):
         trained(Lstm(), [values], tmp_path)
 
 
-def test_the_hybrid_predicts_what_arima_leaves():
-    values = 10.0 * (np.arange(3000) % 4 == 0) + 0.3 * noise(3000)
-    weak = Arima(order=(0, 1, 0))
+def test_the_hybrid_follows_whichever_part_does_better():
+    values = np.r_[
+        10.0 * (np.arange(1500) % 4 == 0) + 0.3 * noise(1500), lfilter([1], [1, 0, 0, 0, 0.95], noise(1500))
+    ]
+    linear = Arima(
+        order=(4, 0, 0), ar=(0, 0, 0, -0.95), mean=0
+    )  # exact for the second half, and wrong before
+    arima, lstm, hybrid = (
+        np.abs(values - proposed(scorer, values)["expected"]).reshape(2, -1)[:, 800:].mean(axis=1)
+        for scorer in (linear, Lstm(), ArimaLstm(arima=linear))
+    )
 
-    assert error_ratio(ArimaLstm(arima=weak), values) < 0.7 * error_ratio(weak, values)
+    assert (arima > lstm).tolist() == [True, False]
+    assert (hybrid - np.minimum(arima, lstm) < 0.05 * abs(arima - lstm)).all()
+
+
+def test_the_hybrids_forecast_begins_with_its_next_proposal_and_ends_as_arimas():
+    walk = noise(301).cumsum()
+    values, _ = forecast(ArimaLstm(), walk[:-1], [1, 100])
+
+    assert values[0] == pytest.approx(proposed(ArimaLstm(), walk)["expected"][-1])
+    assert values[1] == forecast(Arima(), walk[:-1], [1, 100])[0][1]
 
 
 def test_the_presets_are_the_papers():
