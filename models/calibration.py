@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from offkilter.models.kernel import Floats, Record, Records, kernel, record
+from offkilter.models.kernel import Record, kernel, record
 
 SENSITIVITIES = {"low": 1.3, "normal": 1.0, "high": 0.8}
 """What multiplies a calibrated threshold."""
 
-CRITICAL = 2.0
-"""The score from which an incident is critical."""
+CRITICAL = 3.2
+"""The score from which an incident is critical. Noise with a tail of x⁻⁴ reaches it 100 times less often than 1."""
 
 WARM_UP = 100  # views before a calibrated scorer has a say
 LEAST = 6.0  # spreads: Gaussian noise passes this twice in 10⁹ readings
@@ -23,10 +23,3 @@ def judge(state: Record, size: float, cadence: float) -> float:
     state.peak = max(state.peak * 0.9995, min(size, threshold))
     state.views += 1
     return threshold if state.views > WARM_UP else np.nan
-
-
-@kernel
-def calibrate(states: Records, steps: Records, proposals: Records, thresholds: Floats) -> None:
-    for i in range(len(steps)):
-        size = abs(proposals[i].surprise)
-        thresholds[i] = judge(states[steps[i].row], size, steps[i].cadence) if size >= 0 else np.nan

@@ -1,10 +1,16 @@
 """How recurrences are compiled, and the array types that they take."""
 
+import hashlib
+import sys
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -16,8 +22,26 @@ Record = Any
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+@cache
+def _digest(name: str) -> str:
+    """Of a module's source, and of the constants and kernels that it has imported."""
+    module = sys.modules[name]
+    parts = [Path(module.__file__ or "").read_text(encoding="utf-8")]
+    for value in vars(module).values():
+        if isinstance(value, int | float):
+            parts.append(repr(value))
+        elif is_jitted(value) and value.py_func.__module__ != name:
+            parts.append(_digest(value.py_func.__module__))
+        elif isinstance(value, ModuleType) and value.__name__.startswith("offkilter.models"):
+            parts.append(_digest(value.__name__))
+    return hashlib.blake2b("".join(parts).encode(), digest_size=4).hexdigest()
+
+
 def kernel(function: _Function) -> _Function:
     """Compile with Numba, cached on disk. Division by zero gives inf or NaN, as in NumPy."""
+    # Numba notices a change to the function's own file, but not to the kernels and constants that it
+    # imports and compiles in. It names the cache after the function, so their digest goes in the name.
+    function.__qualname__ += f"_{_digest(function.__module__)}"
     return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
 
 

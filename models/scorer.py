@@ -1,5 +1,6 @@
 """What every scorer is: state columns, and a step that scores a reading and then learns from it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -9,6 +10,7 @@ from pydantic import PositiveFloat
 
 from offkilter.models.kernel import Floats, Record, Records, kernel, record
 from offkilter.models.options import Options
+from offkilter.models.watches import INSTANT, QUICK, Watch
 
 State = Mapping[str, Records]
 """A scorer's columns by name, each with one row a series (or a device). A new row is all zeros."""
@@ -75,6 +77,11 @@ class Scorer(Options, ABC):
 
 class SeriesScorer(Scorer):
     """Sees one series at a time."""
+
+    watches: ClassVar[tuple[Watch, ...]] = (INSTANT, QUICK)
+    """How its errors are calibrated, unless it is given a threshold."""
+    limit: ClassVar[float] = math.inf
+    """For a scorer with no watches, the surprise that scores 1 at normal sensitivity."""
 
     @abstractmethod
     def columns(self) -> dict[str, np.dtype[Any]]:

@@ -1,4 +1,4 @@
-"""Incident records for the turns of episodes: spikes, dips, shifts and frozen values."""
+"""Incident records for the turns of episodes: spikes, dips, shifts, patterns and frozen values."""
 
 from typing import Any
 
@@ -7,7 +7,9 @@ from offkilter.agents.engine.incidents import Incidents
 from offkilter.agents.engine.panel import Judgement, Panel
 from offkilter.agents.engine.phrases import finite, number
 from offkilter.agents.engine.roster import Roster
-from offkilter.models.kernel import Records
+from offkilter.agents.records import Anomaly
+from offkilter.models.calibration import CRITICAL
+from offkilter.models.kernel import Record, Records
 
 TRACK = "value"
 
@@ -21,65 +23,67 @@ def report_turns(
     judgement: Judgement,
     turns: Records,
 ) -> None:
-    names = list(panel.scorers)
-    for what, at, since, direction, critical, anchor, old_reach in turns.tolist():
-        step, trace = steps[at], traces[at]
+    for turn in turns:
+        at, what = int(turn["step"]), int(turn["what"])
+        step, trace, verdict = steps[at], traces[at], judgement.verdicts[at]
         series = roster.as_of(int(trace["series"]), int(trace["position"]))
-        time, value = int(step["time"]), float(step["value"])
-        expected, reach, score, lead, _ = judgement.verdicts[at].item()
-        scores = dict(zip(names, judgement.scores[:, at].tolist(), strict=True))
         last = incidents.current(series, TRACK)
-        if what == STUCK or (what == LASTING and trace["stuck"]):
-            kind = "stuck"
-        elif what == SHIFTED and not (last and last.kind == "drift"):
-            kind = "shift"
-        elif what in (SHIFTED, LASTING) and last:
-            kind = last.kind
-        else:
-            kind = panel.scorers[names[lead]].kinds[direction < 0] if lead >= 0 else "pattern"
-        if (
-            what in (SHIFTED, LASTING) and not score > 1
-        ):  # the models have moved on; people compare with before
-            expected, reach = anchor, old_reach
-
+        time, value = int(step["time"]), float(step["value"])
+        scores = zip(panel.scorers, judgement.scores[:, at].tolist(), strict=True)
         fields: dict[str, Any] = {
             "value": value,
-            "expected": finite(expected) if finite(reach) else None,
-            "lower": finite(expected - reach),
-            "upper": finite(expected + reach),
-            "score": finite(score),
-            "scorers": {name: each for name, each in scores.items() if finite(each) is not None},
+            **{name: finite(verdict[name]) for name in ("expected", "lower", "upper", "score")},
+            "scorers": {name: score for name, score in scores if finite(score) is not None},
             "transform": "rate" if trace["counter"] else None,
         }
-        name, unit = f"{series[0]} {series[1]}", "/s" if trace["counter"] else ""
-        shown = number(value, reach) + unit
+        name, anchor, reach = f"{series[0]} {series[1]}", float(turn["anchor"]), float(turn["reach"])
+        shown = number(value, min(reach, (verdict["upper"] - verdict["lower"]) / 2))
+        shown += "/s" if trace["counter"] else ""
         if what == RECOVERED:
-            incidents.close(
-                series, TRACK, time, "recovered", summary=f"{name} is back to normal at {shown}", **fields
-            )
-            continue
-        if what == NEW_NORMAL:
+            summary = f"{name} is back to normal at {shown}"
+            incidents.close(series, TRACK, time, "recovered", summary=summary, **fields)
+        elif what == NEW_NORMAL:
             summary = f"{name} has settled at a new normal of {shown}, from {number(anchor, reach)}"
             incidents.close(series, TRACK, time, "new_normal", summary=summary, **fields)
-            continue
-        summary = f"{name} is {shown}"
-        if kind == "stuck":
-            summary = f"{name} is stuck at {number(value, float(step['floor']))}"
-            fields |= {"expected": None, "lower": None, "upper": None, "score": None, "scorers": {}}
-        elif abs(value - expected) > reach:
-            summary += f", expected {number(expected - reach, reach)} to {number(expected + reach, reach)}"
-        elif kind in ("drift", "shift"):
-            summary += f", and has been {'higher' if direction > 0 else 'lower'} than usual for a while"
         else:
-            summary += ", and is not moving as it usually does"
-        incidents.report(
-            series,
-            TRACK,
-            time,
-            since,
-            kind=kind,
-            direction=None if kind == "stuck" else "up" if direction > 0 else "down",
-            severity="critical" if critical else "warning",
-            summary=summary,
-            **fields,
-        )
+            stuck = what == STUCK or bool(trace["stuck"])
+            kind = "stuck" if stuck else _kind(what, last, panel, verdict, value, turn["direction"] > 0)
+            direction = None if stuck else "up" if turn["direction"] > 0 else "down"
+            fields["score"] = float(turn["peak"]) or None
+            if last and not verdict["score"] > 1:
+                fields["scorers"] = last.scorers
+            if stuck:
+                fields |= {"expected": None, "lower": None, "upper": None}
+                summary = f"{name} is stuck at {number(value, float(step['floor']))}"
+            else:
+                if kind in ("shift", "drift") and reach < abs(value - anchor):
+                    # The models move with a lasting change; people compare with how it was before.
+                    fields |= {"expected": anchor, "lower": anchor - reach, "upper": anchor + reach}
+                summary = f"{name} is {shown}, {_contrast(kind, direction, fields)}"
+            severity = "critical" if turn["peak"] >= CRITICAL else "warning"
+            fields |= {"kind": kind, "direction": direction, "severity": severity, "summary": summary}
+            incidents.report(series, TRACK, time, int(turn["since"]), **fields)
+
+
+def _kind(what: int, last: Anomaly | None, panel: Panel, verdict: Record, value: float, up: bool) -> str:
+    lead = list(panel.scorers.values())[verdict["lead"]] if verdict["score"] > 1 else None
+    kind = last.kind if last and (what in (LASTING, SHIFTED) or not lead) else None
+    kind = kind or (lead.kinds[not up] if lead else "spike" if up else "dip")
+    outside = value < verdict["lower"] or value > verdict["upper"]
+    if what == SHIFTED and kind != "drift":
+        return "shift"
+    if lead and not last and lead.threshold is None:
+        if kind == "pattern" and outside:
+            return "spike" if up else "dip"
+        if kind in ("spike", "dip") and verdict["sustained"] and not outside:
+            return "shift"
+    return kind
+
+
+def _contrast(kind: str, direction: str | None, fields: dict[str, Any]) -> str:
+    lower, upper = fields["lower"], fields["upper"]
+    if lower is not None and upper is not None and not lower <= fields["value"] <= upper:
+        return f"expected {number(lower, (upper - lower) / 2)} to {number(upper, (upper - lower) / 2)}"
+    if kind == "pattern":
+        return "and is not moving as it usually does"
+    return f"and has been {'higher' if direction == 'up' else 'lower'} than usual"

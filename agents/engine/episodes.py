@@ -4,10 +4,11 @@ import numpy as np
 
 from offkilter.models.calibration import CRITICAL
 from offkilter.models.kernel import Ints, Record, Records, kernel, record
-from offkilter.models.options import HOUR
+from offkilter.models.options import DAY, HOUR
 
-CALM_READINGS = 10  # unsurprising ones in a row, back at the old level, end an episode
-NEW_NORMAL_READINGS = 60  # the same at another level
+# Unsurprising readings in a row that end an episode: as many as span the time, within the bounds.
+CALM_TIME, CALM_LEAST, CALM_MOST = 2 * HOUR, 4, 20  # back at the old level
+SETTLED_TIME, SETTLED_LEAST, SETTLED_MOST = DAY, 6, 60  # at another one
 SHIFT_READINGS = 8  # in a row on the far side of the old level make it a shift
 WORSE = 1.25  # times the score last announced
 REMINDER = HOUR
@@ -29,10 +30,12 @@ EPISODE = record(
     calm="i8",
 )
 
-LATEST = record(value="f8", expected="f8", reach="f8", score="f8", error="f8", errors="i8", judged="?")
+LATEST = record(
+    value="f8", expected="f8", lower="f8", upper="f8", score="f8", error="f8", errors="i8", judged="?"
+)
 
 SURPRISED, SHIFTED, STUCK, LASTING, RECOVERED, NEW_NORMAL = range(6)
-TURN = record(what="i8", step="i8", since="i8", direction="i8", critical="?", anchor="f8", reach="f8")
+TURN = record(what="i8", step="i8", since="i8", direction="i8", peak="f8", anchor="f8", reach="f8")
 """A moment in an episode that may be worth a record."""
 
 
@@ -40,11 +43,18 @@ TURN = record(what="i8", step="i8", since="i8", direction="i8", critical="?", an
 def _begin(episode: Record, verdict: Record, step: Record) -> None:
     episode.direction = verdict.direction
     known = verdict.reach >= 0
-    episode.anchor = verdict.expected if known else step.value
+    episode.anchor = verdict.anchor if known else step.value
     episode.reach = verdict.reach if known else np.inf
     episode.away = 0
     if not episode.announced:
         episode.active, episode.wanted, episode.since, episode.peak = True, False, step.time, 0.0
+
+
+@kernel
+def _calm_needed(cadence: float, away: bool) -> float:
+    if away:
+        return min(max(SETTLED_TIME / cadence, SETTLED_LEAST), SETTLED_MOST)
+    return min(max(CALM_TIME / cadence, CALM_LEAST), CALM_MOST)
 
 
 @kernel
@@ -79,7 +89,7 @@ def _turn(episode: Record, verdict: Record, step: Record, stuck: bool, plan: Rec
     if stuck and not episode.stuck:
         episode.stuck = True
         return STUCK
-    if episode.calm >= (NEW_NORMAL_READINGS if episode.away else 1 if plan.published else CALM_READINGS):
+    if episode.calm >= (1 if plan.published else _calm_needed(step.cadence, episode.away > 0)):
         return NEW_NORMAL if episode.away else RECOVERED
     if not episode.announced:
         if episode.wanted and step.time - episode.since >= plan.min_duration:
@@ -112,11 +122,12 @@ def follow(
     for i in range(len(steps)):
         step, trace, verdict = steps[i], traces[i], verdicts[i]
         episode, latest = episodes[trace.series], latests[trace.series]
-        latest.value, latest.expected, latest.reach = step.value, verdict.expected, verdict.reach
+        latest.value, latest.expected = step.value, verdict.expected
+        latest.lower, latest.upper = verdict.lower, verdict.upper
         latest.score, latest.judged = verdict.score, True
         if trace.restart:
             latest.errors, episode.away = 0, 0
-        if verdict.reach >= 0:
+        if np.isfinite(verdict.expected):
             latest.errors += 1
             error = abs(step.tame - verdict.expected)
             latest.error += (error - latest.error) / min(latest.errors, ERROR_MEMORY)
@@ -127,7 +138,7 @@ def follow(
         if what >= 0 and (episode.announced or not ends):
             turn = turns[count]
             turn.what, turn.step, turn.since, turn.direction = what, i, episode.since, episode.direction
-            turn.critical, turn.anchor, turn.reach = episode.peak >= CRITICAL, episode.anchor, episode.reach
+            turn.peak, turn.anchor, turn.reach = episode.peak, episode.anchor, episode.reach
             count += 1
             episode.announced, episode.announced_at, episode.announced_score = True, step.time, episode.peak
         if ends:

@@ -133,10 +133,8 @@ def _keep_scores(
     own = ~traces["was_held"]
     positions, verdicts = traces["position"][own], judgement.verdicts[own]
     scores["value"][positions] = steps["value"][own]
-    scores["expected"][positions] = verdicts["expected"]
-    scores["lower"][positions] = verdicts["expected"] - verdicts["reach"]
-    scores["upper"][positions] = verdicts["expected"] + verdicts["reach"]
-    scores["score"][positions] = verdicts["score"]
+    for name in "expected", "lower", "upper", "score":
+        scores[name][positions] = verdicts[name]
     for name, column in zip(panel.scorers, judgement.scores, strict=True):
         if name not in output.scorer_scores:
             output.scorer_scores[name] = np.full(len(scores), np.nan)

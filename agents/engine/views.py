@@ -16,24 +16,23 @@ from offkilter.agents.engine.output import (
 from offkilter.agents.engine.phrases import finite, span
 from offkilter.agents.engine.roster import Roster
 from offkilter.agents.records import to_datetime
-from offkilter.models.calibration import WARM_UP
+from offkilter.models.watches import WARM_UP
 from offkilter.models.windows import PANES, summarise
 
 
 def survey(roster: Roster, incidents: Incidents) -> Survey:
     size = len(roster.series)
     latest = roster.column("latest")[:size]
-    value, expected, reach, score = (
-        np.where(latest["judged"], latest[name], np.nan) for name in ("value", "expected", "reach", "score")
+    names = "value", "expected", "lower", "upper", "score"
+    value, expected, lower, upper, score = (
+        np.where(latest["judged"], latest[name], np.nan) for name in names
     )
     state = np.where(roster.column("alarm")[:size] == 0, FREE, np.where(np.isnan(score), LEARNING, NORMAL))
     rows = (roster.row_of(record.device, record.metric) for record in incidents if record.metric is not None)
     state[[row for row in rows if row is not None]] = ANOMALOUS
     error = np.where(latest["errors"] > 0, latest["error"], np.nan)
     time = roster.column("clock")["time"][:size]
-    return Survey(
-        roster.series, state, time, value, expected, expected - reach, expected + reach, score, error
-    )
+    return Survey(roster.series, state, time, value, expected, lower, upper, score, error)
 
 
 def windows(roster: Roster, row: int) -> dict[str, Window]:
@@ -54,12 +53,11 @@ def describe(roster: Roster, incidents: Incidents, row: int) -> SeriesView:
     panel, seat = roster.panels[roster.column("panel")[row]], int(roster.column("seat")[row])
     parts = panel.table.parts
 
-    def view(expected: float, reach: float, score: float) -> View:
-        if not latest["judged"]:
-            return View(None, None, None, None)
-        return View(finite(expected), finite(expected - reach), finite(expected + reach), finite(score))
+    def view(*figures: float) -> View:
+        return View(*(finite(figure) if latest["judged"] else None for figure in figures))
 
-    whole = view(latest["expected"], latest["reach"], latest["score"])
+    whole = view(latest["expected"], latest["lower"], latest["upper"], latest["score"])
+    opinions = dict(zip(panel.scorers, parts["opinions"]["last"][seat].tolist(), strict=False))
     book = incidents.books.get(device)
     own = [record for (name, _), record in book.open.items() if name == metric] if book else []
     notes = [note for name, scorer in panel.scorers.items() for note in scorer.notes(parts[name], seat)]
@@ -86,8 +84,8 @@ def describe(roster: Roster, incidents: Incidents, row: int) -> SeriesView:
         upper=whole.upper,
         score=whole.score,
         scorers={
-            name: view(*opinion)
-            for name, opinion in zip(panel.scorers, parts["opinions"]["last"][seat].tolist(), strict=True)
+            name: view(expected, expected - below, expected + above, score)
+            for name, (expected, below, above, score) in opinions.items()
         },
         windows=windows(roster, row),
         incidents=own,

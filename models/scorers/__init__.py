@@ -9,7 +9,7 @@ from pydantic import PlainValidator, ValidationError
 if TYPE_CHECKING:  # reading a configuration that names no scorer should not wait for Numba
     from offkilter.models.scorer import Scorer
 
-DEFAULT_SCORERS = ("zscore", "arima", "seasonal", "lstm", "dbn")
+DEFAULT_SCORERS = ("zscore", "arima", "seasonal", "lstm", "level", "volatility", "drift", "dbn")
 
 
 def scorer_names() -> list[str]:

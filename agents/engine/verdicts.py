@@ -1,0 +1,79 @@
+"""From what each scorer saw to one verdict on a reading."""
+
+import numpy as np
+
+from offkilter.models.kernel import Floats, Records, kernel, record
+
+VERDICT = record(
+    expected="f8",
+    lower="f8",
+    upper="f8",
+    score="f8",
+    anchor="f8",  # what the scorer with the highest score expected
+    reach="f8",  # and how far from that would still have been normal
+    lead="i4",  # that scorer
+    direction="i2",  # 1 or -1
+    sustained="?",  # it is not this reading that is off, but the last few together
+)
+
+OPINION = record(expected="f8", below="f8", above="f8", score="f8")
+"""One scorer's view of a series' last reading."""
+
+
+@kernel
+def sight(proposals: Records, limit: float, banded: bool, sightings: Records) -> None:
+    """Sightings for a scorer whose limit is a fixed number of spreads."""
+    for i in range(len(proposals)):
+        proposal, sighting = proposals[i], sightings[i]
+        spread = proposal.spread if proposal.spread > 0 else 1.0
+        sighting.score, sighting.size = abs(proposal.surprise) / limit, proposal.surprise * spread
+        sighting.memory = 1.0 if banded else np.inf
+        if banded:
+            sighting.below = sighting.above = limit * proposal.spread
+
+
+@kernel
+def weigh(
+    steps: Records,
+    proposals: Records,
+    sightings: Records,
+    calibrated: Records,
+    cautions: Floats,
+    opinions: Records,
+    scores: Floats,
+    verdicts: Records,
+) -> None:
+    """The score is the highest. The band is the leader's if it puts the reading outside, else the narrowest."""
+    for i in range(len(steps)):
+        verdict, row = verdicts[i], steps[i].row
+        score, width, lead, band = -1.0, np.inf, -1, -1
+        for j in range(len(proposals)):
+            sighting, opinion = sightings[j, i], opinions[row, j]
+            caution = cautions[i] if calibrated[j] else 1.0
+            opinion.expected = proposals[j, i].expected
+            opinion.below, opinion.above = sighting.below * caution, sighting.above * caution
+            opinion.score = scores[j, i] = sighting.score / caution
+            if opinion.score > score:
+                score, lead = opinion.score, j
+            if opinion.below + opinion.above < width and np.isfinite(opinion.expected):
+                width, band = opinion.below + opinion.above, j
+
+        verdict.lead, verdict.score = lead, score if lead >= 0 else np.nan
+        verdict.direction, verdict.sustained, verdict.anchor, verdict.reach = 1, False, np.nan, np.nan
+        if score > 1:
+            sighting, leader = sightings[lead, i], opinions[row, lead]
+            verdict.direction, verdict.sustained = 1 if sighting.size >= 0 else -1, sighting.memory > 1
+            if np.isfinite(leader.expected):
+                verdict.anchor, verdict.reach = leader.expected, abs(sighting.size) / score
+                band = lead if leader.above > 0 and not verdict.sustained else band
+            elif band >= 0 and calibrated[lead]:
+                verdict.anchor = opinions[row, band].expected
+                verdict.direction = 1 if steps[i].value >= verdict.anchor else -1
+                verdict.reach = (
+                    opinions[row, band].above if verdict.direction > 0 else opinions[row, band].below
+                )
+        verdict.expected = verdict.lower = verdict.upper = np.nan
+        if band >= 0:
+            opinion = opinions[row, band]
+            verdict.expected = opinion.expected
+            verdict.lower, verdict.upper = opinion.expected - opinion.below, opinion.expected + opinion.above

@@ -1,0 +1,123 @@
+"""How large a signal has been before: its bulk, its highest peaks, and whether it is plain noise.
+
+A reading only counts and compares. All else is done once a block, so that it costs a few nanoseconds.
+"""
+
+import math
+
+from offkilter.models.kernel import Record, kernel, record
+from offkilter.models.options import WEEK
+
+BLOCK = 16  # readings; the peak of each is remembered one block late, so that a climb is not its own excuse
+PEAKS = 5
+PEAK_MEMORY, PEAK_MEMORY_TIME = 20_000, 2 * WEEK  # readings and µs for a peak to fade by e; the longer holds
+FADE_EVERY = 16  # blocks, so that the step is not lost in a float32
+LEVEL_STEP = 0.01  # of a level's logarithm for each reading above it, once the series is mature
+LEAP = math.log(30)  # the most that one peak can raise the highest, so that a wild value does not deafen
+OTHER_SIDE = math.log(0.4)  # peaks in one direction count this much in the other
+
+TAIL = record(
+    limits=("f8", 2),  # the sizes that score 1, up and down; 0 while they are not known
+    highest=("f8", 2),  # in this block
+    common="f8",  # one reading in 10 is larger
+    rare="f8",  # one in 100
+    blocks="i4",
+    filled="u1",
+    over_common="u1",
+    over_rare="u1",
+    waiting=("f4", 2),  # logarithms from here on: the peaks of the last block
+    peaks=("f4", (2, PEAKS)),  # falling
+)
+
+NOISE_MEMORY = 3_000  # readings
+OUTLIER = (
+    5.3  # standard deviations: Gaussian noise passes it once in 10⁷ readings, and an 8σ spike 996 in 1,000
+)
+HABIT = 0.008  # the share of outliers past which they are part of the signal
+
+NOISE = record(
+    unit="f8",  # 1 / the root mean square, outliers aside
+    kurtosis="f4",
+    outliers="f4",  # their share
+    squares="f4",  # from here on, sums over this block in those units
+    fourths="f4",
+    outlying="f4",
+)
+
+
+@kernel
+def note(tail: Record, signal: float) -> bool:
+    """Count one reading. Returns whether it fills the block, which must then be closed."""
+    size, side = abs(signal), int(signal < 0)
+    tail.highest[side] = max(tail.highest[side], size)
+    tail.over_common += size > tail.common
+    tail.over_rare += size > tail.rare
+    tail.filled += 1
+    return tail.filled == BLOCK
+
+
+@kernel
+def close_block(tail: Record, floor: float, cadence: float) -> None:
+    """Each level moves by the readings above it less their due number, and the peaks take in the last block's."""
+    if tail.blocks == 0:
+        tail.rare = max(tail.highest[0], tail.highest[1], floor)
+        tail.common = tail.rare / 1.4
+        tail.peaks[:] = tail.waiting[:] = -math.inf
+    else:
+        step = max(4 / (BLOCK * (tail.blocks + 0.5)) ** 0.8, LEVEL_STEP) if tail.blocks < 128 else LEVEL_STEP
+        tail.common = max(tail.common * math.exp(step * (tail.over_common - 0.1 * BLOCK)), floor)
+        tail.rare = max(
+            tail.rare * math.exp(min(3 * step * (tail.over_rare - 0.01 * BLOCK), 1.5)), tail.common
+        )
+    tail.blocks = min(tail.blocks + 1, 2**30 + tail.blocks % FADE_EVERY + 1)
+    fade = 0.0
+    if tail.blocks % FADE_EVERY == 0:
+        fade = FADE_EVERY * BLOCK * min(1 / PEAK_MEMORY, cadence / PEAK_MEMORY_TIME)
+    for side in range(2):
+        latest = math.log(max(tail.highest[side], floor))
+        if tail.blocks > 2:
+            latest = min(latest, max(tail.peaks[side, 0], math.log(tail.rare)) + LEAP)
+        # A block that the next outdoes is the flank of the same peak.
+        entering = tail.waiting[side] if tail.waiting[side] >= latest or tail.blocks == 2 else -math.inf
+        tail.waiting[side], tail.highest[side] = latest, 0.0
+        for rank in range(PEAKS):
+            peak = tail.peaks[side, rank] - fade
+            tail.peaks[side, rank], entering = max(peak, entering), min(peak, entering)
+    tail.filled = tail.over_common = tail.over_rare = 0
+
+
+@kernel
+def peak(tail: Record, side: int, rank: int) -> float:
+    """The logarithm of the peak of this rank, or of the lowest one that a young series has."""
+    rank = min(rank, max(tail.blocks - 2, 0) // 2)
+    while rank and tail.peaks[side, rank] == -math.inf:
+        rank -= 1
+    return max(tail.peaks[side, rank], tail.peaks[1 - side, rank] + OTHER_SIDE)
+
+
+@kernel
+def note_noise(noise: Record, signal: float) -> None:
+    square = (signal * noise.unit) ** 2
+    if square < OUTLIER**2:
+        noise.squares += square
+        noise.fourths += square * square
+    else:
+        noise.outlying += 1
+
+
+@kernel
+def close_noise(noise: Record, tail: Record, floor: float) -> None:
+    """Update the moments, after `close_block`."""
+    if tail.blocks == 1:
+        noise.unit, noise.kurtosis, noise.outliers = 2 / tail.rare, 3.0, 0.0
+    else:
+        rate = max(1 / (tail.blocks - 0.5), BLOCK / NOISE_MEMORY)
+        noise.outliers += rate * (noise.outlying / BLOCK - noise.outliers)
+        # Outliers count as ordinary readings, and more and more as what they are once they are a habit.
+        weight = min(1 + 400 * max(noise.outliers - HABIT, 0.0), OUTLIER**2)
+        growth = 1 + rate * ((noise.squares + weight * noise.outlying) / BLOCK - 1)
+        fourths = (noise.fourths + 3 * noise.outlying) / BLOCK
+        noise.kurtosis += rate * (fourths / max(growth, 1.0) ** 2 - noise.kurtosis)
+        noise.unit /= math.sqrt(growth)
+    noise.unit = min(noise.unit, 1 / floor)
+    noise.squares = noise.fourths = noise.outlying = 0.0
