@@ -1,17 +1,39 @@
-"""When forecasts are published, and what they hold."""
+"""When forecasts are published, what they hold, and how far ahead a breach is looked for."""
 
+from datetime import timedelta
 from typing import Annotated
 
-from pydantic import Field, PositiveInt
+from pydantic import AfterValidator, Field
 
-from offkilter.models.options import Options
+from offkilter.models.options import Duration, Options
+from offkilter.models.scorer import SeriesScorer
+from offkilter.models.scorers import scorer_type
+
+
+def _forecaster(name: str) -> str:
+    if getattr(scorer_type(name), "forecast", SeriesScorer.forecast) is SeriesScorer.forecast:
+        raise ValueError(f"the scorer {name!r} makes no forecasts of its own")
+    return name
 
 
 class ForecastSettings(Options):
     publish: bool = True
-    every: PositiveInt = 120
-    """Readings of a series between its forecasts."""
+    """Send forecasts to their topic. Breaches are looked for either way."""
+    every: Annotated[int, Field(ge=1, le=1_000_000)] = 120
+    """Readings of a series between its forecasts. A slow series still gets one a day."""
+    min_interval: Duration | None = None
+    """The least event time between a series' forecasts: a minute, unless `every` is set."""
     points: Annotated[int, Field(ge=1, le=1000)] = 10
-    """Spread evenly over twice that many readings ahead."""
+    """Spread evenly over twice the time between forecasts, and at least a reading apart."""
     level: Annotated[float, Field(gt=0, lt=1)] = 0.95
     """The share of values that should fall inside the intervals."""
+    model: Annotated[str, AfterValidator(_forecaster)] | None = None
+    """A scorer that forecasts alone, where a series has it. Without it: a lone scorer, or the ensemble."""
+    warn_ahead: Duration | None = None
+    """How long before a limit is reached a `breach` may open. Without it, a day or 48 readings if longer."""
+
+    @property
+    def least_gap(self) -> timedelta:
+        if self.min_interval is not None:
+            return self.min_interval
+        return timedelta(minutes=0 if "every" in self.model_fields_set else 1)

@@ -1,72 +1,103 @@
-"""Forecast records: on a schedule, and when asked for."""
+"""The forecast stage: records on a schedule and when asked for, and checks against limits."""
 
 import numpy as np
 from numpy.typing import NDArray
 
+from offkilter.agents.engine import breaches
 from offkilter.agents.engine.columns import Part
 from offkilter.agents.engine.incidents import Incidents
 from offkilter.agents.engine.panel import Panel
+from offkilter.agents.engine.projection import ENSEMBLE, ORIGIN, project
 from offkilter.agents.engine.roster import Roster
+from offkilter.agents.engine.schedule import CHECK, PUBLISH, SCHEDULE, plan_errands, strides
 from offkilter.agents.engine.settings import EngineSettings
-from offkilter.agents.engine.steps import local_times
-from offkilter.agents.readings import LATEST_TIME, Series
+from offkilter.agents.readings import Series
 from offkilter.agents.records import Forecast, Point, identify, to_datetime
-from offkilter.models.conditioning import SMALLEST
-from offkilter.models.forecasting import ensemble
+from offkilter.models.conditioning import LARGEST, SMALLEST
 from offkilter.models.kernel import Floats, Ints, Records
-from offkilter.models.scorer import AHEAD
 
 
 class Forecaster:
     def __init__(self, settings: EngineSettings, incidents: Incidents) -> None:
-        self._settings, self._incidents = settings, incidents
-        self.parts: dict[str, Part] = {}
+        self._options, self._timezone, self._incidents = settings.forecasts, settings.timezone, incidents
+        self.parts = {"schedule": Part({"schedule": SCHEDULE}), "breach": Part({"breach": breaches.BREACH})}
         """State of its own, which the roster keeps with a row for each series."""
+        self._limits: Floats = np.empty((0, 2))
+        self._due: Ints = np.empty(0, np.int64)
+        self._errands: Ints = np.empty(0, np.int64)
 
     def due(self, roster: Roster, steps: Records, traces: Records) -> NDArray[np.bool_]:
         """After which steps of a batch `scheduled` is to be called."""
-        options = self._settings.forecasts
-        return ((steps["count"] + 1) % options.every == 0) & options.publish
+        for plan in range(len(self._limits), len(roster.plans.terms)):
+            least, most = roster.plans[plan].limits.min, roster.plans[plan].limits.max
+            limits = -np.inf if least is None else least, np.inf if most is None else most
+            self._limits = np.vstack([self._limits, limits])
+        errands = plan_errands(self._options, roster, self._limits, steps, traces)
+        for number, panel in enumerate(roster.panels):
+            if not panel.scorers:  # the device stage publishes these series' forecasts
+                errands[roster.column("panel")[traces["series"]] == number] &= CHECK
+        due = errands > 0
+        at = np.flatnonzero(due)
+        places = _places(traces["position"][at], traces["was_held"][at])
+        order = np.argsort(places)
+        self._due, self._errands = places[order], errands[at[order]]
+        return due
 
     def scheduled(self, roster: Roster, panel: Panel, steps: Records, traces: Records) -> list[Forecast]:
         """The panel stands as it did just after each of these steps. The roster is at the batch's end."""
-        options = self._settings.forecasts
-        ahead = np.unique(np.ceil(np.arange(1, options.points + 1) * 2 * options.every / options.points))
-        series = list(map(roster.as_of, traces["series"].tolist(), traces["position"].tolist()))
-        origin = steps["time"], steps["cadence"], steps["floor"]
-        return self._make(panel, series, steps["row"], *origin, ahead.astype(np.int64))
+        rows, positions = traces["series"], traces["position"]
+        errands = self._errands[np.searchsorted(self._due, _places(positions, traces["was_held"]))]
+        origins = np.empty(len(steps), ORIGIN)
+        origins["seat"], origins["count"] = steps["row"], steps["count"] + 1
+        origins["time"], origins["cadence"], origins["floor"] = (
+            steps["time"],
+            steps["cadence"],
+            steps["floor"],
+        )
+        origins["reading"], origins["counter"] = traces["reading"].clip(-LARGEST, LARGEST), traces["counter"]
+        if len(at := np.flatnonzero(errands & CHECK)):
+            self._check(roster, panel, rows[at], positions[at], origins[at])
+        if not len(at := np.flatnonzero(errands & PUBLISH)):
+            return []
+        series = list(map(roster.as_of, rows[at].tolist(), positions[at].tolist()))
+        ahead = strides(self._options, origins["cadence"][at])
+        return self._records(roster, panel, rows[at], series, origins[at], ahead)
 
     def asked(self, roster: Roster, rows: Ints, horizon: int) -> list[Forecast]:
         rows = rows[roster.column("clock")["cadence"]["usual"][rows] > 0]
         forecasts = []
         for panel, which, seats in roster.by_panel(rows):
-            clocks = roster.column("clock")[rows[which]]
-            floors = np.maximum(roster.column("sensor")["signal"]["resolution"][rows[which]], SMALLEST)
-            series = [roster.at(row) for row in rows[which].tolist()]
-            origin = clocks["time"], clocks["cadence"]["usual"], floors
-            forecasts += self._make(panel, series, seats, *origin, np.arange(1, horizon + 1))
+            own = rows[which]
+            clocks, sensors = roster.column("clock")[own], roster.column("sensor")[own]
+            origins = np.empty(len(own), ORIGIN)
+            origins["seat"], origins["count"] = seats, sensors["signal"]["count"]
+            origins["time"], origins["cadence"] = clocks["time"], clocks["cadence"]["usual"]
+            origins["floor"] = np.maximum(sensors["signal"]["resolution"], SMALLEST)
+            origins["reading"], origins["counter"] = sensors["tally"]["value"], sensors["counter"]
+            ahead = np.broadcast_to(np.arange(1, horizon + 1), (len(own), horizon))
+            forecasts += self._records(roster, panel, own, list(map(roster.at, own.tolist())), origins, ahead)
         return forecasts
 
-    def _make(
-        self,
-        panel: Panel,
-        series: list[Series],
-        seats: Ints,
-        last: Ints,
-        cadence: Floats,
-        floor: Floats,
-        steps: Ints,
+    def _check(self, roster: Roster, panel: Panel, rows: Ints, positions: Ints, origins: Records) -> None:
+        ahead = breaches.look_ahead(self._options, origins)
+        future = project(panel, origins, ahead, self._timezone, breaches.LEVEL, None)
+        limits = self._limits[roster.column("plan")[rows]]
+        told, crossings = breaches.watch(roster.column("breach"), rows, limits, origins, future)
+        for at in told.tolist():
+            series = roster.as_of(int(rows[at]), int(positions[at]))
+            breaches.report(self._incidents, series, origins[at], limits[at], crossings[at])
+
+    def _records(
+        self, roster: Roster, panel: Panel, rows: Ints, series: list[Series], origins: Records, ahead: Ints
     ) -> list[Forecast]:
-        ahead = np.empty((len(seats), len(steps)), AHEAD)
-        ahead["row"], ahead["steps"], ahead["floor"] = seats[:, None], steps, floor[:, None]
-        ahead["time"] = np.minimum(last[:, None] + np.rint(cadence[:, None] * steps), LATEST_TIME)
-        ahead["local"] = local_times(ahead["time"].ravel(), self._settings.timezone).reshape(ahead.shape)
-        values, spreads = np.full((2, len(panel.scorers), *ahead.shape), np.nan)
-        for place, (name, scorer) in enumerate(panel.scorers.items()):
-            if view := scorer.forecast(panel.table.parts[name], ahead):
-                values[place], spreads[place] = view
-        level = self._settings.forecasts.level
-        lines = ensemble.combine(panel.table.parts["ensemble"], ahead, values, spreads, level)
+        level = self._options.level
+        model = self._options.model or (next(iter(panel.scorers)) if len(panel.scorers) == 1 else ENSEMBLE)
+        future = project(panel, origins, ahead, self._timezone, level, model)
+        lines = np.array([future.value, future.value - future.reach, future.value + future.reach])
+        plans, terms = roster.column("plan")[rows, None], roster.plans.terms
+        least = np.where(origins["counter"], origins["reading"], -np.inf)[:, None]
+        lines = lines.clip(np.maximum(least, terms["lowest"][plans]), terms["highest"][plans])
+        moments = {time: to_datetime(time) for time in set(future.time.ravel().tolist())}
         return [
             Forecast(
                 id=identify(device, metric, "forecast", time),
@@ -74,11 +105,21 @@ class Forecaster:
                 metric=metric,
                 labels=dict(labels),
                 time=to_datetime(time),
-                model="ensemble",
+                model=name,
                 level=level,
-                points=list(map(Point, map(to_datetime, times), *line)),
+                points=list(map(Point, map(moments.__getitem__, times), *line)),
             )
-            for (device, metric, labels), time, times, *line in zip(
-                series, last.tolist(), ahead["time"].tolist(), *(line.tolist() for line in lines), strict=True
+            for (device, metric, labels), time, name, times, *line in zip(
+                series,
+                origins["time"].tolist(),
+                future.models,
+                future.time.tolist(),
+                *lines.tolist(),
+                strict=True,
             )
         ]
+
+
+def _places(positions: Ints, was_held: NDArray[np.bool_]) -> Ints:
+    """Tells apart the steps of a batch. A held reading has the position of the one that confirmed it."""
+    return 2 * positions + was_held

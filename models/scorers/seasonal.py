@@ -1,7 +1,6 @@
 """What is usual for this time: of the day and week, or of the machine's own cycle."""
 
-import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,26 +9,31 @@ from offkilter.models.options import DAY, HOUR, MINUTE, SECOND
 from offkilter.models.scorer import SeriesScorer, State, propose
 from offkilter.models.seasons import calendar as calendars
 from offkilter.models.seasons import cycle as cycles
+from offkilter.models.seasons import outlook as outlooks
+from offkilter.models.seasons.tables import CALENDAR
+from offkilter.models.watches import INSTANT, SLOW, Watch
 
 NOTABLE = 0.25  # variance that a season must remove, as a share of what is left, to be called found
+MARGIN = 0.8  # of the calendar's variance, under which a cycle's must be for it to be used
 
 
 class Seasonal(SeriesScorer):
     """A level plus a repeating shape. Of the calendar and a cycle, the one that errs less is used."""
 
+    watches: ClassVar[tuple[Watch, ...]] = (INSTANT, SLOW)
+
     def columns(self) -> dict[str, np.dtype[Any]]:
-        return {"calendar": calendars.CALENDAR, "cycle": cycles.CYCLE}
+        return {"calendar": CALENDAR, "outlook": outlooks.OUTLOOK, "cycle": cycles.CYCLE}
 
     def score(self, state: State, steps: Records, proposals: Records) -> None:
-        _score(state["calendar"], state["cycle"], steps, proposals)
+        _score(state["calendar"], state["outlook"], state["cycle"], steps, proposals)
 
-    def forecast(self, state: State, ahead: Records) -> tuple[Floats, Floats]:
-        values, spreads = np.full((2, *ahead.shape), np.nan)
-        _forecast(state["calendar"], state["cycle"], ahead, values, spreads)
-        return values, spreads
+    def season(self, state: State, ahead: Records) -> Floats:
+        shapes = np.empty(ahead.shape)
+        _season(state["calendar"], state["outlook"], state["cycle"], ahead, shapes)
+        return shapes
 
-    def findings(self, state: State, row: int) -> list[str]:
-        """What has been found in a series, in plain words."""
+    def notes(self, state: State, row: int) -> list[str]:
         calendar, cycle = state["calendar"][row], state["cycle"][row]
         if _cycle_leads(calendar, cycle):
             return [f"cycle of {_spoken(cycle['period'])} found"]
@@ -49,39 +53,39 @@ def _spoken(period: float) -> str:
 
 @kernel
 def _cycle_leads(calendar: Record, cycle: Record) -> bool:
-    return cycle.found != 0 and (calendar.spread == 0 or cycle.variance < calendar.variance)
+    return cycle.found != 0 and (calendar.spread == 0 or cycle.variance < MARGIN * calendar.variance)
 
 
 @kernel
-def _score(by_calendar: Records, by_cycle: Records, steps: Records, proposals: Records) -> None:
+def _score(
+    by_calendar: Records, by_outlook: Records, by_cycle: Records, steps: Records, proposals: Records
+) -> None:
     for i in range(len(steps)):
-        step = steps[i]
+        step, proposal = steps[i], proposals[i]
         calendar, cycle = by_calendar[step.row], by_cycle[step.row]
         leads = _cycle_leads(calendar, cycle)
         expected, spread = calendars.expect(calendar, step)
+        season = outlooks.follow(by_outlook[step.row], calendar, step)
         in_cycle = cycles.expect(cycle, step)
         if in_cycle[1] and (leads or not spread):
-            expected, spread = in_cycle
+            expected, spread, season = in_cycle
         if spread:
-            propose(proposals[i], step, expected, spread)
-        else:
-            proposals[i].expected = proposals[i].spread = proposals[i].surprise = math.nan
+            propose(proposal, step, expected, spread)
+        proposal.season = season
 
 
 @kernel
-def _forecast(
-    by_calendar: Records, by_cycle: Records, ahead: Records, values: Floats, spreads: Floats
+def _season(
+    by_calendar: Records, by_outlook: Records, by_cycle: Records, ahead: Records, shapes: Floats
 ) -> None:
     for line in range(len(ahead)):
         for at in range(ahead.shape[1]):
             point = ahead[line, at]
-            calendar, cycle = by_calendar[point.row], by_cycle[point.row]
+            calendar, outlook, cycle = by_calendar[point.row], by_outlook[point.row], by_cycle[point.row]
             if _cycle_leads(calendar, cycle):
-                value, spread = cycles.foresee(cycle, point.time)
+                shapes[line, at] = cycles.shape_at(cycle, point.time)
             else:
-                value, spread = calendars.foresee(calendar, point.local)
-            if spread:
-                values[line, at], spreads[line, at] = value, max(spread, point.floor)
+                shapes[line, at] = outlooks.shape_at(outlook, calendar, point.local)
 
 
 SCORER = Seasonal

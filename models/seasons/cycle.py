@@ -8,23 +8,23 @@ import math
 
 import numpy as np
 
-from offkilter.models.kernel import Record, kernel, record
+from offkilter.models.kernel import Floats, Record, kernel, record
 from offkilter.models.options import DAY, WEEK
-from offkilter.models.seasons.calendar import LARGEST, WILD, clip
+from offkilter.models.seasons.tables import LARGEST, WILD, clip
 
 SAMPLES = 128  # in the search's history; when it is full they are merged in pairs, to span twice the time
-FIRST_LOOK = 48  # samples; an early search, for series that take months to fill the history
+FIRST_LOOKS = (40, 80)  # samples; early searches, for series that take months to fill the history
 FIRST_DEPTH = 8  # merges before the first search starts over, which reaches periods of 10,000 readings
 LEAST_DEPTH = 5  # the same for later ones; every second goes one deeper, every fourth two, and so on
 LIKENESS = 0.45  # the least autocorrelation at a period
 RISE = 0.5  # and how far above the lowest before it, which rules out mere smoothness
-KNOTS = 64  # the most points in a template
+KNOTS = SAMPLES // 2  # the most points in a template
 MEMORY = 8  # cycles that the template averages
 SPREAD_MEMORY = 24  # readings, at least, that a knot's spread averages
-LEARNING = 2  # cycles before errors are measured
 TRIAL = 5  # cycles before the verdict
 TRIAL_READINGS = 40  # and readings
-FOUND = 0.6  # share of the variance left by the template, under which the cycle is found
+OBVIOUS = 0.2  # share of the variance left by the template, under which half of those readings are enough
+FOUND = 0.6  # under which the cycle is found at the verdict
 LOST = 0.85  # and over which it is given up
 PULL = 0.7  # share of a cycle's phase error that is corrected
 
@@ -53,32 +53,29 @@ CYCLE = record(
     run="f8",  # cycles for which errors have been wild, signed
     lag="f8",  # Σ error × slope over this cycle
     grip="f8",  # Σ slope²
-    template=("f4", KNOTS),
-    ratio=("f4", KNOTS),  # of each knot's variance to `variance`
-    history=("f4", SAMPLES),
+    # The search's samples. During a trial: the template, then each knot's variance as a ratio to `variance`.
+    bins=("f4", SAMPLES),
 )
 
 
 @kernel
-def expect(cycle: Record, step: Record) -> tuple[float, float]:
-    """The prediction and its spread, which is 0 if there is no view. Then the reading is learned."""
-    expected, spread = _track(cycle, step) if cycle.period else (math.nan, 0.0)
-    if cycle.found:
-        return expected, spread
+def expect(cycle: Record, step: Record) -> tuple[float, float, float]:
+    """The prediction, its spread (0 if there is no view) and its shape. Then the reading is learned."""
+    if cycle.period:
+        expected, spread, shape = _track(cycle, step)
+        return expected, spread if cycle.found else 0.0, shape
     if step.cadence:
         if cycle.stride == 0 or step.time >= cycle.due:
             _sample(cycle, step)
         cycle.total += step.tame - cycle.origin
         cycle.count += 1
-    return math.nan, 0.0
+    return math.nan, 0.0, 0.0
 
 
 @kernel
-def foresee(cycle: Record, time: int) -> tuple[float, float]:
-    """The prediction and its spread for a later time."""
+def shape_at(cycle: Record, time: int) -> float:
     knot, after, share = _place(cycle, cycle.phase + (time - cycle.time) / cycle.period)
-    shape = (1 - share) * cycle.template[knot] + share * cycle.template[after]
-    return cycle.level + shape, _spread(cycle, knot, after, share)
+    return (1 - share) * cycle.bins[knot] + share * cycle.bins[after]
 
 
 @kernel
@@ -90,99 +87,94 @@ def _place(cycle: Record, phase: float) -> tuple[int, int, float]:
 
 
 @kernel
-def _spread(cycle: Record, knot: int, after: int, share: float) -> float:
-    ratio = (1 - share) * cycle.ratio[knot] + share * cycle.ratio[after]
-    return max(math.sqrt(cycle.variance * ratio), 1e-300)
-
-
-@kernel
-def _track(cycle: Record, step: Record) -> tuple[float, float]:
+def _track(cycle: Record, step: Record) -> tuple[float, float, float]:
     elapsed = (step.time - cycle.time) / cycle.period
     cycle.time = step.time
     cycle.phase += elapsed
     cycle.level += cycle.trend * min(elapsed, 1.0)
     if cycle.phase >= 1:
-        _turn(cycle)
+        _turn(cycle, step)
         if not cycle.period:
-            return math.nan, 0.0
+            return math.nan, 0.0, 0.0
     knot, after, share = _place(cycle, cycle.phase)
-    slope = np.float64(cycle.template[after]) - cycle.template[knot]
-    shape = cycle.template[knot] + share * slope
-    expected, spread = cycle.level + shape, _spread(cycle, knot, after, share)
+    slope = np.float64(cycle.bins[after]) - cycle.bins[knot]
+    shape = cycle.bins[knot] + share * slope
+    usual = (1 - share) * cycle.bins[KNOTS + knot] + share * cycle.bins[KNOTS + after]
+    expected, spread = cycle.level + shape, max(math.sqrt(cycle.variance * usual), step.floor)
 
     turn = min(step.cadence / cycle.period, 0.25)  # a reading's share of a cycle
     error = step.value - expected
-    limit = WILD * max(spread, step.floor) if cycle.found else math.inf
+    limit = WILD * spread if cycle.found else math.inf
     side = 0 if abs(error) <= limit else 1 if error > 0 else -1
     cycle.run = cycle.run + side * turn if cycle.run * side > 0 else side * turn
     counted = clip(error, limit)
     if abs(cycle.run) > 1:
         cycle.level += clip(error, abs(step.tame - expected))
         cycle.run = 0.0
-    if cycle.cycles >= LEARNING:
-        cycle.readings += 1
-        rate = max(1 / cycle.readings, min(turn / MEMORY, 0.01))
-        cycle.variance += rate * (counted * counted - cycle.variance)
-        cycle.plain += rate * ((clip(error, limit + abs(shape)) + shape) ** 2 - cycle.plain)
-    if cycle.cycles:
-        cycle.level += turn * counted
-        cycle.trend += turn * (counted / 4 - cycle.trend / MEMORY)
-        cycle.lag += clip(error, limit + 2 * abs(slope)) * slope
-        cycle.grip += slope * slope
+    cycle.readings += 1
+    rate = max(2 / (cycle.readings + 1), min(turn / MEMORY, 0.01))
+    cycle.variance += rate * (counted * counted - cycle.variance)
+    cycle.plain += rate * ((clip(error, limit + abs(shape)) + shape) ** 2 - cycle.plain)
+    cycle.level += turn * counted
+    cycle.trend += turn * (counted / 4 - cycle.trend / MEMORY)
+    cycle.lag += clip(error, limit + 2 * abs(slope)) * slope
+    cycle.grip += slope * slope
 
     visit = min(turn * cycle.knots, 1.0)  # a reading's share of one pass over a knot
-    rate = visit / min(cycle.cycles + 1, MEMORY)
+    rate = visit / min(cycle.cycles + 2, MEMORY)
     ratio = min(max(counted * counted / max(cycle.variance, step.floor**2), 0.01), KNOTS)
     for at, weight in ((knot, 1 - share), (after, share)):
-        cycle.template[at] = clip(cycle.template[at] + rate * weight * counted, LARGEST)
-        if cycle.readings:
-            pace = max(min(visit / MEMORY, 1 / SPREAD_MEMORY), visit / (cycle.cycles + 2))
-            cycle.ratio[at] += weight * pace * (ratio - cycle.ratio[at])
-    return expected, spread
+        cycle.bins[at] = clip(cycle.bins[at] + rate * weight * counted, LARGEST)
+        if cycle.cycles:
+            pace = max(min(visit / MEMORY, 1 / SPREAD_MEMORY), visit / (cycle.cycles + 4))
+            cycle.bins[KNOTS + at] += weight * pace * (ratio - cycle.bins[KNOTS + at])
+    return expected, spread, shape
 
 
 @kernel
-def _turn(cycle: Record) -> None:
+def _turn(cycle: Record, step: Record) -> None:
     """At the end of a cycle: correct the phase and period by least squares, and judge the template."""
     cycle.phase -= math.floor(cycle.phase)
     cycle.cycles += 1
     if cycle.grip > 0:
         behind = clip(cycle.lag / cycle.grip / cycle.knots, 0.2)
         cycle.phase += PULL * behind
-        cycle.period *= 1 - behind / min(cycle.cycles + 2, 2 * MEMORY)
+        cycle.period *= 1 - behind / min(cycle.cycles + 3, 2 * MEMORY)
     cycle.lag = cycle.grip = 0.0
     mean = 0.0
     for knot in range(cycle.knots):
-        mean += cycle.template[knot] / cycle.knots
+        mean += cycle.bins[knot] / cycle.knots
     for knot in range(cycle.knots):
-        cycle.template[knot] -= mean
+        cycle.bins[knot] -= mean
     cycle.level += mean
-    if cycle.cycles >= TRIAL and cycle.readings >= TRIAL_READINGS:
+    if 2 * cycle.readings >= TRIAL_READINGS and cycle.variance < OBVIOUS * cycle.plain:
+        cycle.found = 1
+    elif cycle.cycles >= TRIAL and cycle.readings >= TRIAL_READINGS:
         if cycle.variance < (LOST if cycle.found else FOUND) * cycle.plain:
             cycle.found = 1
         else:
+            _deepen(cycle)
             if cycle.found:
                 cycle.stride = cycle.searches = 0
-            cycle.period, cycle.found = 0.0, 0
+            cycle.period, cycle.found, cycle.filled = 0.0, 0, 0
+            cycle.due, cycle.total, cycle.count = step.time + cycle.stride, step.tame - cycle.origin, 1.0
 
 
 @kernel
 def _sample(cycle: Record, step: Record) -> None:
     """End the open sample. A gap repeats it, and a long gap starts the search over."""
-    if cycle.stride and step.time - cycle.due > SAMPLES // 4 * cycle.stride:
+    if step.time - cycle.due > SAMPLES // 4 * cycle.stride:
         cycle.stride = 0
-    while cycle.stride and step.time >= cycle.due:
-        cycle.history[cycle.filled] = clip(cycle.total / cycle.count, LARGEST)
+    while cycle.stride and step.time >= cycle.due and not cycle.period:
+        cycle.bins[cycle.filled] = clip(cycle.total / cycle.count, LARGEST)
         cycle.filled += 1
-        if cycle.filled in (FIRST_LOOK, SAMPLES) and not cycle.period:
+        if cycle.filled == SAMPLES or (cycle.filled in FIRST_LOOKS and cycle.depth == cycle.searches == 0):
             _propose(cycle, step)
-        if cycle.filled == SAMPLES:
+        if cycle.filled == SAMPLES and not cycle.period:
             for at in range(SAMPLES // 2):
-                cycle.history[at] = (cycle.history[2 * at] + cycle.history[2 * at + 1]) / 2
-            cycle.filled, cycle.depth, cycle.stride = SAMPLES // 2, cycle.depth + 1, 2 * cycle.stride
-            deepest = LEAST_DEPTH + math.log2(cycle.searches & -cycle.searches or 1)
-            if cycle.depth > (deepest if cycle.searches else FIRST_DEPTH):
-                cycle.stride, cycle.searches = 0, cycle.searches + 1
+                cycle.bins[at] = (cycle.bins[2 * at] + cycle.bins[2 * at + 1]) / 2
+            cycle.filled = SAMPLES // 2
+            _deepen(cycle)
         cycle.due += cycle.stride
     # The first few gaps may give a cadence that does not last.
     if cycle.stride == 0 or (cycle.depth == 0 and not 0.5 < cycle.stride / step.cadence < 2):
@@ -193,41 +185,59 @@ def _sample(cycle: Record, step: Record) -> None:
 
 
 @kernel
-def _propose(cycle: Record, step: Record) -> None:
-    """Put the period that the history suggests on trial, unless the calendar covers it."""
-    period = _period(cycle) * cycle.stride
-    if period == 0 or abs(period / DAY - 1) < 0.03 or abs(period / WEEK - 1) < 0.03:
-        return
-    cycle.period, cycle.time, cycle.level = period, step.time, step.tame
-    cycle.knots = min(max(round(period / step.cadence), 2), KNOTS)
-    cycle.phase = 0.0
-    cycle.cycles = cycle.readings = 0
-    cycle.trend = cycle.variance = cycle.plain = cycle.run = cycle.lag = cycle.grip = 0.0
-    cycle.template[:] = 0
-    cycle.ratio[:] = 1
+def _deepen(cycle: Record) -> None:
+    cycle.depth += 1
+    cycle.stride *= 2
+    rarity = cycle.searches & -cycle.searches  # the largest power of two that divides it
+    if 1 << cycle.depth > (rarity << LEAST_DEPTH if rarity else 1 << FIRST_DEPTH):
+        cycle.stride, cycle.searches = 0, cycle.searches + 1
 
 
 @kernel
-def _period(cycle: Record) -> float:
-    """In samples: the first strong peak of the autocorrelation, refined on its multiples. 0 if none."""
-    count = cycle.filled - 1
-    values, likeness = np.empty(count), np.zeros(2 * count // 3 + 2)
+def _propose(cycle: Record, step: Record) -> None:
+    """Put the period that the history suggests on trial, unless the calendar covers it."""
+    count = cycle.filled
+    history, middle = np.empty(count), (count - 1) / 2
     mean = slope = squares = 0.0
     for at in range(count):
-        values[at] = np.float64(cycle.history[at]) + cycle.history[at + 1]  # widens a narrow peak
-        mean += values[at] / count
-        slope += values[at] * (at - (count - 1) / 2) * 12 / (count**3 - count)
+        mean += np.float64(cycle.bins[at]) / count
+        slope += cycle.bins[at] * (at - middle) * 12 / (count**3 - count)
     for at in range(count):
-        values[at] -= mean + slope * (at - (count - 1) / 2)
-        squares += values[at] ** 2
+        history[at] = cycle.bins[at] - mean - slope * (at - middle)
+        squares += history[at] ** 2
     if squares <= 1e-10 * count * (mean**2 + (slope * count) ** 2):  # float32's rounding is no cycle
-        return 0.0
+        return
+    samples = _period(history)
+    period = samples * cycle.stride
+    if period == 0 or abs(period / DAY - 1) < 0.03 or abs(period / WEEK - 1) < 0.03:
+        return
+    cycle.period, cycle.time = period, cycle.due - cycle.stride // 2  # phase 0 is the last sample's
+    cycle.knots = min(max(round(period / step.cadence), 2), KNOTS)
+    cycle.phase = 0.0
+    cycle.cycles = cycle.readings = 0
+    cycle.level, cycle.trend = cycle.origin + mean + slope * middle, 0.0
+    cycle.variance = cycle.plain = cycle.run = cycle.lag = cycle.grip = 0.0
+    for knot in range(cycle.knots):
+        total = 0.0
+        for back in range(1, 3):
+            at = count - 1 + (knot / cycle.knots - back) * samples
+            total += history[int(at)] + (at - int(at)) * (history[int(at) + 1] - history[int(at)])
+        cycle.bins[knot], cycle.bins[KNOTS + knot] = clip(total / 2, LARGEST), 1
+
+
+@kernel
+def _period(history: Floats) -> float:
+    """In samples: the first strong peak of the autocorrelation, refined on its multiples. 0 if none."""
+    count = len(history) - 1
+    values, likeness = np.empty(count), np.zeros(2 * count // 3 + 2)
+    for at in range(count):
+        values[at] = history[at] + history[at + 1]  # widens a narrow peak
     for at in range(count):
         later = values[at:]
         for lag in range(min(len(likeness), len(later))):
             likeness[lag] += later[0] * later[lag]
-    for lag in range(len(likeness)):
-        likeness[lag] *= count / (count - lag) / squares
+    for lag in range(len(likeness) - 1, -1, -1):
+        likeness[lag] *= count / (count - lag) / likeness[0]
 
     best, lowest = 0, 1.0
     for lag in range(2, count // 3 + 2):

@@ -1,0 +1,100 @@
+"""A running backtest of the smoothers, which gives their weights and the size of errors at each horizon.
+
+Each band of horizons takes the smoothers' forecasts as they stand, scores them on the readings that
+follow, and takes new ones when its span is over.
+"""
+
+import math
+
+from offkilter.models.forecasting.smoothers import FLAT, MODELS, SLOPED, sure_slope
+from offkilter.models.kernel import Floats, Record, kernel, record
+
+SPANS = (2, 8, 32, 128, 512)  # readings
+STRIDES = (1, 1, 1, 5, 17)  # between those scored; odd, so that they meet every part of a cycle
+MEMORIES = (100.0, 200.0, 400.0, 200.0, 200.0)  # readings scored
+BANDS = len(SPANS)
+SHARPNESS = 12  # weight = 1 / error to this power
+LINE_HANDICAP = 1.08  # times its error: a line must beat a mean clearly, as it can go much further wrong
+INHERITED = 1.0  # spans of its own that the next shorter band's evidence is worth to a band
+UPSET, UPSET_READINGS = 10.0, 4  # mean errors, so many times in a row, after which longer bands start over
+LARGEST = 1e30  # that a float32 takes
+
+BACKTEST = record(
+    anchor=("f8", BANDS),  # the combined forecast's level
+    drift=("f8", BANDS),  # and its slope
+    since=("i8", BANDS),
+    scale=("f8", BANDS),  # its mean absolute error
+    age=("i4", BANDS),  # readings since the forecasts were taken
+    scored=("i4", BANDS),
+    upsets=("i4", BANDS),
+    levels=("f4", (BANDS, MODELS)),  # less `anchor`
+    slopes=("f4", (BANDS, SLOPED)),
+    losses=("f4", (BANDS, MODELS)),
+)
+
+
+@kernel
+def score(test: Record, band: int, time: int, value: float) -> float:
+    """Score a band's forecasts on a reading, and return the error of their combination."""
+    elapsed, rise = time - test.since[band], value - test.anchor[band]
+    test.scored[band] = min(test.scored[band] + 1, 1 << 30)
+    rate = max(2 / (test.scored[band] + 1), 1 / MEMORIES[band])  # early errors are forgotten sooner
+    for i in range(MODELS):
+        error = rise - test.levels[band, i] - (test.slopes[band, i - FLAT] * elapsed if i >= FLAT else 0.0)
+        test.losses[band, i] += rate * (min(abs(error), LARGEST) - test.losses[band, i])
+    error = rise - test.drift[band] * elapsed
+    test.scale[band] += rate * (abs(error) - test.scale[band])
+    return error
+
+
+@kernel
+def spans_done(test: Record, band: int) -> float:
+    return test.scored[band] * STRIDES[band] / SPANS[band]
+
+
+@kernel
+def rank(test: Record, band: int, ranks: Floats) -> None:
+    """Bring each smoother's error, as a ratio to the least, from the next shorter band to this one."""
+    least, done = math.inf, spans_done(test, band)
+    for i in range(MODELS):
+        least = min(least, test.losses[band, i] + 1e-37)
+    share = done / (done + INHERITED) if done >= 1 else 0.0
+    for i in range(MODELS):
+        ratio = (test.losses[band, i] + 1e-37) / least * (LINE_HANDICAP if i >= FLAT else 1.0)
+        ranks[i] = ranks[i] + share * (ratio - ranks[i]) if band else ratio
+
+
+@kernel
+def blend(smoothers: Record, ranks: Floats, slopes: Floats) -> tuple[float, float]:
+    """The level and slope of the smoothers together."""
+    least = math.inf
+    for i in range(MODELS):
+        least = min(least, ranks[i])
+    total = level = slope = 0.0
+    for i in range(MODELS):
+        weight = (least / ranks[i]) ** SHARPNESS
+        total += weight
+        level += weight * (smoothers.levels[i] - smoothers.levels[0])
+        slope += weight * slopes[i - FLAT] if i >= FLAT else 0.0
+    return smoothers.levels[0] + level / total, slope / total
+
+
+@kernel
+def renew(test: Record, smoothers: Record, scratch: Floats) -> None:
+    """Take new forecasts for the bands whose span is over."""
+    ranks, slopes, ranked = scratch[:MODELS], scratch[MODELS:], 0
+    for band in range(BANDS):
+        if 0 < test.age[band] < SPANS[band] + 1:
+            continue
+        if ranked == 0:
+            for line in range(SLOPED):
+                slopes[line] = sure_slope(smoothers, line)
+        while ranked <= band:
+            rank(test, ranked, ranks)
+            ranked += 1
+        test.anchor[band], test.drift[band] = blend(smoothers, ranks, slopes)
+        test.since[band], test.age[band] = smoothers.time, 1
+        for i in range(MODELS):
+            test.levels[band, i] = min(max(smoothers.levels[i] - test.anchor[band], -LARGEST), LARGEST)
+        for line in range(SLOPED):
+            test.slopes[band, line] = min(max(slopes[line], -LARGEST), LARGEST)

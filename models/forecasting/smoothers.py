@@ -1,0 +1,62 @@
+"""Means and straight lines over several lengths of memory, each of which is a forecast."""
+
+import math
+
+import numpy as np
+
+from offkilter.models.kernel import Record, kernel, record
+
+MEANS = (1.0, 5.0, 25.0, 125.0, 2000.0)  # readings that each mean remembers
+LINES = (4.0, 16.0, 64.0, 256.0, 2000.0)  # and each line
+FLAT, SLOPED = len(MEANS), len(LINES)
+MODELS = FLAT + SLOPED
+SIGNIFICANT = 4.0  # standard errors; a smaller slope is taken for noise and not followed
+
+# Brown's double smoothing with a = 1 / memory is Holt's with these two rates.
+_LEVEL_RATES = np.array([1 / memory for memory in MEANS] + [1 - (1 - 1 / memory) ** 2 for memory in LINES])
+_SLOPE_RATES = np.array([1 / memory**2 for memory in LINES])
+
+SMOOTHERS = record(
+    count="f8",
+    time="i8",
+    cadence="f8",
+    levels=("f8", MODELS),
+    slopes=("f8", SLOPED),  # a µs
+    errors=("f4", SLOPED),  # mean absolute, one reading ahead
+)
+
+
+@kernel
+def smooth(smoothers: Record, step: Record, value: float) -> None:
+    """Until its memory is full, each is the exact mean or least-squares line of all readings."""
+    smoothers.count += 1
+    count, elapsed = smoothers.count, step.time - smoothers.time
+    smoothers.time, smoothers.cadence = step.time, step.cadence
+    if count == 1:
+        for i in range(MODELS):
+            smoothers.levels[i] = value
+        for i in range(SLOPED):
+            smoothers.slopes[i] = 0.0
+        return
+    mean_rate, slope_rate = 1 / count, 6 / (count * (count + 1))
+    line_rate, error_rate = slope_rate * (2 * count - 1) / 3, max(2 * mean_rate, 1 / 32)
+    pace = 1 / max(step.cadence, elapsed / 2, 1.0)
+    for i in range(FLAT):
+        smoothers.levels[i] += max(_LEVEL_RATES[i], mean_rate) * (value - smoothers.levels[i])
+    for i in range(SLOPED):
+        expected = smoothers.levels[FLAT + i] + smoothers.slopes[i] * elapsed
+        error = value - expected
+        smoothers.levels[FLAT + i] = expected + max(_LEVEL_RATES[FLAT + i], line_rate) * error
+        smoothers.slopes[i] += max(_SLOPE_RATES[i], slope_rate) * error * pace
+        smoothers.errors[i] += error_rate * (min(abs(error), 1e30) - smoothers.errors[i])
+
+
+@kernel
+def sure_slope(smoothers: Record, line: int) -> float:
+    """slope × (1 − (SIGNIFICANT / t)⁴), or 0 if its t statistic is lower."""
+    slope, count = smoothers.slopes[line], smoothers.count
+    if count < 4 or slope == 0:
+        return 0.0
+    variance = max(12 / count**3, _SLOPE_RATES[line] / LINES[line] / 4) * math.pi / 2
+    doubt = variance * (SIGNIFICANT * smoothers.errors[line] / (slope * smoothers.cadence)) ** 2
+    return slope * (1 - doubt * doubt) if doubt < 1 else 0.0

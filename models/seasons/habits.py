@@ -1,0 +1,125 @@
+"""How a finished slot teaches the calendar's tables. A wild one teaches nothing until it has repeated."""
+
+import math
+
+from offkilter.models.kernel import Record, kernel
+from offkilter.models.options import DAY, HOUR, WEEK
+from offkilter.models.seasons.tables import BIN, BINS, HOURS, WILD, clip, hour_of_day, read, trusted, write
+
+DAY_MEMORY = 8  # days that the day's table averages
+WEEK_MEMORY = 4  # weeks that the week's table averages
+DAY_REPEATS = 3  # wild days in a row that make a habit; two are a weekend
+WEEK_REPEATS = 2
+BRIEF = 6  # slots; a longer run of wild ones is a change of level and not of spread
+SETTLED = 60 * HOUR  # a run this long moves the base: longer than a weekend, shorter than three days
+
+
+@kernel
+def teach_day(calendar: Record, mean: float, spread: float, rate: float) -> None:
+    """`spread` is that of the slot's `mean` about the tables, and `rate` its share in their scatter."""
+    width, first, hour = calendar.width, calendar.start // BIN % BINS, calendar.start // HOUR % 24
+    error = mean - calendar.daily - trusted(calendar, calendar.trust[1], calendar.weekly)
+    side = 0 if abs(error) <= WILD * spread else 1 if error > 0 else -1
+    calendar.astray = calendar.astray + side * width if calendar.astray * side > 0 else side * width
+    if abs(calendar.astray) <= BRIEF * width:
+        calendar.scatter += rate * (clip(error, WILD * spread) ** 2 / calendar.ratio[hour] - calendar.scatter)
+    lesson = habit = shift = 0.0
+    if side == 0:
+        calendar.streaks[first] = 0
+        lesson = 1 / min(calendar.days + 1, DAY_MEMORY)
+        shift = error * min(width / WEEK, 0.1)
+    elif abs(calendar.astray) >= SETTLED:
+        shift = clip(error, abs(error + (calendar.tame - calendar.total) / calendar.count))
+        calendar.astray = 0
+        for at in range(BINS + HOURS):
+            calendar.streaks[at] = 0
+    elif abs(calendar.astray) < DAY:
+        habit = _repeated(calendar, first, error, spread)
+    calendar.base += shift
+    calendar.level -= shift
+    calendar.hour_total -= shift
+    if habit:
+        calendar.room[hour] = calendar.loud[hour] = calendar.hour_peak = 0.0
+    for at in range(first, first + width // BIN):
+        usual = read(calendar, at) if calendar.bins[at] else calendar.daily
+        write(calendar, at, usual + lesson * (mean - usual) + habit)
+        for day in range(7 if habit else 0):
+            in_week = BINS + 24 * day + at * BIN // HOUR
+            calendar.streaks[in_week] = 0
+            if calendar.bins[in_week]:
+                write(calendar, in_week, read(calendar, in_week) + habit * BIN / HOUR)
+
+
+@kernel
+def teach_week(calendar: Record, spread: float) -> None:
+    hour = calendar.start // HOUR % HOURS
+    usual, rate = hour_of_day(calendar, hour), 1.0
+    mean = calendar.hour_total / calendar.hour_count + usual
+    calendar.hour_total = calendar.hour_count = 0.0
+    first = BINS + hour
+    if calendar.bins[first]:
+        usual, rate = read(calendar, first), 1 / min(calendar.days // 7 + 1, WEEK_MEMORY)
+    if abs(mean - usual) <= WILD * spread:
+        calendar.streaks[first] = 0
+        usual += rate * (mean - usual)
+    else:
+        usual += _repeated(calendar, first, mean - usual, spread)
+    for at in range(first, first + max(calendar.width // HOUR, 1)):
+        write(calendar, at, usual)
+
+
+@kernel
+def _repeated(calendar: Record, at: int, error: float, spread: float) -> float:
+    """Note a wild error in a bin. Returns as much of it as has come often enough in a row, or else 0.
+
+    One byte holds the streak: its side as the sign, then its size in half octaves of the spread, and in the
+    lowest bit whether it has come twice.
+    """
+    side = 1 if error > 0 else -1
+    size = int(2 * math.log2(min(abs(error) / spread, 2.0**31)))
+    before = calendar.streaks[at] * side
+    streak = 2 + before % 2 if before > 0 else 1
+    if streak < (DAY_REPEATS if at < BINS else WEEK_REPEATS):
+        calendar.streaks[at] = side * (2 * size + streak - 1)
+        return 0.0
+    calendar.streaks[at] = 0
+    return clip(error, spread * 2.0 ** (before // 2 / 2 + 1))
+
+
+@kernel
+def _steady(before: float, after: float) -> float:
+    """The smaller of two changes if they are alike, and else 0. A step or a weekend is no trend."""
+    if not 0.5 < before / after < 2:
+        return 0.0
+    return before if abs(before) < abs(after) else after
+
+
+@kernel
+def climb(calendar: Record, start: int, tame: float) -> None:
+    """Move the base up to `start` with a steady trend, which the tables would take for a sawtooth."""
+    calendar.day_slots += 1
+    calendar.day_mean += (tame - calendar.day_mean) / calendar.day_slots
+    if start - calendar.dawn >= DAY:
+        change = (calendar.day_mean - calendar.last_mean) * DAY / (start - calendar.dawn)
+        if not math.isnan(change):
+            is_clear = abs(change) > WILD * math.sqrt(calendar.variance / calendar.day_slots)
+            calendar.trend, calendar.climb = _steady(calendar.climb, change) if is_clear else 0.0, change
+        calendar.dawn, calendar.last_mean, calendar.day_slots = start, calendar.day_mean, 0.0
+    calendar.base += calendar.trend * clip((start - calendar.start) / DAY, 7.0)
+
+
+@kernel
+def level_first_day(calendar: Record, mean: float) -> None:
+    """On the second day: if the first ended as far from its start as today begins, take that slope out."""
+    first, hour, width = calendar.start // BIN % BINS, calendar.start // HOUR, calendar.width
+    trend = _steady(mean - calendar.daily, read(calendar, (first - 1) % BINS) - calendar.daily)
+    trend *= DAY / max(DAY - width, width)  # the last slot began that long after the first
+    for later in range(BINS + 24):
+        at, ago = (first + later) % BINS, 1 - later * BIN // width * width / DAY
+        if later >= BINS:
+            at, ago = BINS + (hour - 24 + later - BINS) % HOURS, 1 - (later - BINS) / 24
+        if calendar.bins[at]:
+            write(calendar, at, read(calendar, at) + trend * ago)
+    calendar.trend = calendar.climb = trend
+    calendar.daily = calendar.mean_daily = read(calendar, first)
+    calendar.level, calendar.expected, calendar.squares = mean, calendar.base + mean, 0.0
