@@ -10,6 +10,7 @@ from offkilter.models.lines import LINE, extend
 
 LEAST_PEERS = 4  # members with a value; among fewer, one odd member sets the spread
 SPREAD_MEMORY = 30  # periods
+SPREAD_SCATTER = 2.0  # one period's spread is often this many times the usual by chance; more is believed
 WARM_UP = 10  # periods, before which the spread between members is too rough to judge by
 MAD_TO_SIGMA = 1.4826
 RELEASE = 0.7  # of the score that opens an incident, below which it may close
@@ -152,7 +153,7 @@ def compare(
             whole.spread += (spread - whole.spread) / min(whole.periods, SPREAD_MEMORY)
             # Where most members agree exactly, one step of the sensor is no difference.
             if whole.periods > WARM_UP and whole.resolution and terms.n_sigma:
-                reach = terms.n_sigma * max(spread, whole.spread, whole.resolution)
+                reach = terms.n_sigma * max(spread / SPREAD_SCATTER, whole.spread, whole.resolution)
         for at in range(start, end):
             member, finding, value = members[member_numbers[at]], findings[at], member_values[at]
             move = abs(value - member.value)

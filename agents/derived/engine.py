@@ -38,18 +38,10 @@ _read_shard = decoder(_Shard, "the state of derived metrics and groups")
 
 def engine_for(
     settings: EngineSettings, alone: bool = True, elsewhere: Callable[[], int] = lambda: 0
-) -> Engine:
+) -> "DerivingEngine":
     """`alone` says that this engine sees every device, so that it needs no copies from `Copies`."""
-    if isinstance(settings, DerivedSettings) and (settings.derived or settings.groups):
-        return DerivingEngine(settings, settings, alone, elsewhere)
-    return _Underived(settings, elsewhere)
-
-
-class _Underived(Engine):
-    def load(self, data: bytes) -> None:
-        """The configuration may have had derived series when the state was stored."""
-        if not data.startswith(_TAG):
-            super().load(data)
+    derived = settings if isinstance(settings, DerivedSettings) else DerivedSettings()
+    return DerivingEngine(settings, derived, alone, elsewhere)
 
 
 class DerivingEngine(Engine):
@@ -68,7 +60,7 @@ class DerivingEngine(Engine):
         self._mark = -NEVER
 
     def process(self, readings: Readings, keep_scores: bool = False) -> Output:
-        if not len(readings):
+        if not self._ledgers or not len(readings):
             return super().process(readings, keep_scores)
         used, index = np.unique(readings.index, return_inverse=True)
         routes = np.array([self._routes[readings.keys[key]] for key in used.tolist()], np.int64)[index]
@@ -100,7 +92,7 @@ class DerivingEngine(Engine):
     def finish(self, keep_scores: bool = False) -> Output:
         output = Output()
         self._close(NEVER, output, keep_scores)
-        return self._with_group_records(_joined(output, super().finish()))
+        return self._with_group_records(_joined(output, super().finish(keep_scores)))
 
     def control(self, control: Control) -> Output:
         if control.action == "false_alarm" and control.incident and control.incident.group:
@@ -131,7 +123,8 @@ class DerivingEngine(Engine):
     def shards(self) -> Iterator[bytes]:
         yield from super().shards()
         ledgers = {ledger.recipe.basis: ledger.dump() for ledger in self._ledgers}
-        yield _TAG + msgspec.msgpack.encode(_Shard(self._mark, ledgers, self._group_incidents.books))
+        if ledgers:
+            yield _TAG + msgspec.msgpack.encode(_Shard(self._mark, ledgers, self._group_incidents.books))
 
     def load(self, data: bytes) -> None:
         if not data.startswith(_TAG):
@@ -188,9 +181,9 @@ class DerivingEngine(Engine):
 
 def _own_rules(settings: DerivedSettings) -> list[Rule]:
     """Derived readings come later than their device's others, so they are kept out of its joint model."""
-    names = [name for name in DEFAULT_SCORERS if issubclass(scorer_type(name), SeriesScorer)]
     matches = [Match(metric=escape(derived.metric)) for derived in settings.derived]
     matches += [Match(device=escape(group.name) + "/*" * bool(group.by)) for group in settings.groups]
+    names = [name for name in DEFAULT_SCORERS if matches and issubclass(scorer_type(name), SeriesScorer)]
     return [Rule.model_validate({"match": match, "scorers": names}) for match in matches]
 
 
@@ -211,6 +204,7 @@ def _joined(output: Output, more: Output) -> Output:
     output.anomalies += more.anomalies
     output.forecasts += more.forecasts
     output.resets += more.resets
+    output.derived += more.derived
     return output
 
 

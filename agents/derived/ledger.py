@@ -125,7 +125,7 @@ class Ledger:
         )
 
     def forget(self, mark: int, after: int) -> list[Name] | None:
-        """Drop the sources that are long gone. Returns the members that go with them; None if no source went."""
+        """Drop the sources that are long gone. Returns the members that go too, or None if no source went."""
         every, sources = self.recipe.every, self.sources.rows
         kept = sources["sent"] >= mark - max(after, FORGET_PERIODS * period_length(every))
         kept[self._cells["source"][: self._used]] = True

@@ -20,7 +20,7 @@ def period_length(every: Every) -> int:
 
 
 def period_ends(times: Ints, every: Every, timezone: str) -> Ints:
-    """The end of the period that each time is in. Days and longer start at local midnight, weeks on Monday."""
+    """The end of the period that each time is in. Days start at local midnight, and weeks on Monday."""
     if isinstance(every, timedelta) and micros(every) % DAY:
         return (times // micros(every) + 1) * micros(every)
     # The local day is within one of the day in UTC, so one of these periods is the right one.

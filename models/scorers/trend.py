@@ -8,6 +8,7 @@ from offkilter.models.kernel import Floats, Records, kernel
 from offkilter.models.lines import LINE, extend
 from offkilter.models.look_back import LookBack
 from offkilter.models.scorer import SeriesScorer, State
+from offkilter.models.watches import Watch
 
 
 class Trend(LookBack, SeriesScorer):
@@ -17,6 +18,8 @@ class Trend(LookBack, SeriesScorer):
     """
 
     kinds: ClassVar[tuple[str, str]] = ("drift", "drift")
+    watches: ClassVar[tuple[Watch, ...]] = ()
+    limit: ClassVar[float] = 6.0  # standard errors, which plain noise all but never reaches
 
     def columns(self) -> dict[str, np.dtype[Any]]:
         return {"line": LINE, "window": self.window}

@@ -1,0 +1,82 @@
+"""Every message format, derived metrics and groups, through Apache Kafka."""
+
+import json
+
+import pytest
+
+from offkilter.agents.frames import readings_in
+from offkilter.agents.readings import unpack_series
+from offkilter.agents.records import to_datetime
+from tests.agents.derived.fleets import POSITIVITY, SURVEILLANCE, regions
+from tests.agents.formats.samples import expected_readings, samples
+from tests.system.stream.pipeline import Pipeline, by_id
+
+
+@pytest.fixture
+def pipeline(kafka, name, offkilter):
+    return Pipeline(kafka, name, offkilter)
+
+
+def test_every_sample_gives_its_readings(pipeline, shared):
+    with samples(shared) as cases:
+        sources = {
+            case["format"]: {"topic": pipeline.topic(case["format"]), "format": case["options"]}
+            for case in cases
+        }
+        for source in sources.values():
+            pipeline.create(source["topic"], **{"retention.ms": "-1"})
+        for case in cases:
+            message = {"key": case["key"], "value": case["body"], "timestamp": case["kafka_timestamp_ms"]}
+            pipeline.produce(sources[case["format"]]["topic"], [message])
+        worker = pipeline.start("ingest", sources=list(sources.values()), timezone="Europe/Berlin")
+        worker.wait_until_ready()
+        [rejected] = pipeline.wait_for_records("rejected", 1)
+        expected = sorted(reading for case in cases for reading in expected_readings(case))
+
+        def found():
+            frames = filter(None, (readings_in(message.value()) for message in pipeline.messages("readings")))
+            return sorted(
+                (*unpack_series(frame.keys[index]), time, value)
+                for frame in frames
+                for index, time, value in zip(
+                    frame.index, frame.time.tolist(), frame.value.tolist(), strict=True
+                )
+            )
+
+        worker.process.wait_for(lambda: len(found()) >= len(expected), "every reading")
+    assert found() == expected
+    assert rejected["topic"] == sources["senml-json"]["topic"] and "scale_" in rejected["detail"]
+
+
+def test_a_group_finds_what_replay_does_across_a_restart(pipeline, tmp_path):
+    def write(name, rows):
+        lines = (
+            f"{device},{metric},{to_datetime(time)},{value}\n" for (device, metric, _), time, value in rows
+        )
+        (tmp_path / name).write_text("device,metric,time,value\n" + "".join(lines))
+        return tmp_path / name
+
+    def send(rows):
+        keys = ("device", "metric", "time", "value")
+        bodies = (
+            dict(zip(keys, (*series[:2], time / 1e6, int(value)), strict=True))
+            for series, time, value in rows
+        )
+        pipeline.produce(
+            pipeline.source, ({"key": body["device"], "value": json.dumps(body)} for body in bodies)
+        )
+
+    pipeline.config |= SURVEILLANCE | {"derived": [POSITIVITY | {"wait": "2s"}]}
+    rows = regions()
+    expected = pipeline.replay(write("tests.csv", rows))
+    assert {"against_group", "flare_up"} <= {record["kind"] for record in expected}
+
+    pipeline.create(pipeline.source, partitions=4)
+    worker = pipeline.start().wait_until_ready()
+    send(row for row in rows if to_datetime(row[1]).year < 2012)
+    pipeline.wait_for_records("anomalies", sum(record["time"] < "2012" for record in expected))
+    assert worker.process.stop() == 0
+    send(row for row in rows if to_datetime(row[1]).year >= 2012)
+    pipeline.start().wait_until_ready()
+    found = pipeline.wait_for_records("anomalies", len(expected))
+    assert by_id(record | {"backfill": False} for record in found) == by_id(expected)
