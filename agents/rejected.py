@@ -4,9 +4,6 @@ from datetime import datetime
 
 import msgspec
 
-MAX_ORIGINAL_BYTES = 1 << 19  # so that in base64 it fits a Kafka record
-MAX_KEY_BYTES = 1 << 12
-
 
 class Rejected(msgspec.Struct, kw_only=True):
     """A message that could not be read, or one reading that could not be scored."""
@@ -14,7 +11,8 @@ class Rejected(msgspec.Struct, kw_only=True):
     version: int = 1
     id: str
     reason: str
-    """`unreadable` or `bad_name` for a message; `late`, `ahead` or `too_many_series` for a reading."""
+    """`unreadable` or `bad_name` for a message; `late`, `ahead`, `too_many_series` or `too_many_metrics`
+    for a reading."""
     detail: str
     topic: str | None = None
     """With `partition` and `offset`, where the message is. Null if that is no longer known."""

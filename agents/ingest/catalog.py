@@ -8,18 +8,23 @@ from numpy.typing import NDArray
 
 from offkilter.agents.formats.limits import fault_in
 from offkilter.agents.frames import partition_of
+from offkilter.agents.ingest.stencils import Stencils
 from offkilter.agents.readings import Series, pack_series
 
 FAULTY = -1
+_SPARE_STENCILS = 100_000
 
 
 class Catalog(dict[Series, int]):
     """Only a cache: frames carry their own keys."""
 
-    def __init__(self, partitions: int) -> None:
+    def __init__(self, partitions: int, timezone: str) -> None:
         self.packed: list[bytes] = []
         self.size = 0
         """Roughly, in bytes."""
+        self.stencils = Stencils(timezone)
+        """They hold this catalog's numbers."""
+        self._timezone = timezone
         self._count = partitions
         self._partitions = array("H")
 
@@ -35,6 +40,11 @@ class Catalog(dict[Series, int]):
         self._partitions.append(partition_of(series[0], self._count))
         self.size += 300 + 2 * len(packed)
         return number
+
+    def prune(self) -> None:
+        """Stencils that far outnumber series are of messages that never repeat, as with a field for an id."""
+        if len(self.stencils) > 2 * len(self) + _SPARE_STENCILS:
+            self.stencils = Stencils(self._timezone)
 
     def number(self, series: Sequence[Series]) -> NDArray[np.int32]:
         return np.fromiter(map(self.__getitem__, series), np.int32, len(series))

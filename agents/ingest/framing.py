@@ -1,56 +1,32 @@
 """From a source's messages to the rows of frames."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 import numpy as np
 from aiokafka import TopicPartition
+from numpy.typing import NDArray
 
 from offkilter.agents import frames
 from offkilter.agents.formats.base import Decoded, Messages
 from offkilter.agents.formats.limits import fault_in
+from offkilter.agents.formats.native import Native
 from offkilter.agents.ingest.catalog import FAULTY, Catalog
 from offkilter.agents.ingest.cursors import Cursor
+from offkilter.agents.ingest.stencils import Found
 from offkilter.agents.kafka.batch import Batch
 from offkilter.agents.kafka.producer import MAX_RECORD_BYTES
+from offkilter.agents.kafka.rejection import rejected_message
 from offkilter.agents.kafka.settings import Source
+from offkilter.agents.readings import unpack_series
 from offkilter.agents.records import identify, to_datetime
-from offkilter.agents.rejected import MAX_KEY_BYTES, MAX_ORIGINAL_BYTES, Rejected
-from offkilter.models.kernel import Ints, Records
+from offkilter.agents.rejected import Rejected
+from offkilter.models.kernel import Floats, Ints, Record, Records, kernel
 from offkilter.models.options import micros
 
 # Messages decoded at once: enough to hide a call's fixed cost, few enough for their objects to stay in cache.
 _CHUNK = 4096
 
-
-class _Joined:
-    """Several batches of one topic, as one list of messages."""
-
-    def __init__(self, batches: list[Batch]) -> None:
-        self.batches = batches
-        self.values = list(chain.from_iterable(batch.values for batch in batches))
-        self.timestamps = np.concatenate([batch.timestamps for batch in batches])
-        self.sizes = [len(batch) for batch in batches]
-        self._starts = np.cumsum([0, *self.sizes])
-
-    def find(self, position: int) -> tuple[Batch, int]:
-        number = int(self._starts.searchsorted(position, "right")) - 1
-        return self.batches[number], position - int(self._starts[number])
-
-
-class _Chunk:
-    def __init__(self, joined: _Joined, start: int) -> None:
-        self._joined, self._start = joined, start
-        self.values = joined.values[start : start + _CHUNK]
-        self.timestamps = joined.timestamps[start : start + _CHUNK]
-
-    def key(self, position: int) -> bytes | None:
-        batch, at = self._joined.find(self._start + position)
-        return batch.key(at)
-
-    def headers(self, position: int) -> Sequence[tuple[str, bytes | None]]:
-        batch, at = self._joined.find(self._start + position)
-        return batch.headers(at)
+Decode = Callable[[Messages], Awaitable[Decoded]]
 
 
 class Framer:
@@ -63,38 +39,25 @@ class Framer:
         self._origins: list[frames.Origin] = []
         self._rows: list[Records] = []
 
-    async def add(
-        self,
-        source: Source,
-        batches: list[Batch],
-        spread: bool,
-        decode: Callable[[Messages], Awaitable[Decoded]],
-    ) -> None:
+    async def add(self, source: Source, batches: list[Batch], spread: bool, decode: Decode) -> None:
         """Decode batches of one topic, and move their marks. `spread` says it has several partitions."""
-        joined = _Joined(batches)
-        shared = np.empty(len(joined.values), frames.ROW)  # what the readings of a message have in common
-        for batch, rows in zip(batches, np.split(shared, np.cumsum(joined.sizes[:-1])), strict=True):
-            self._describe(source, batch, spread, rows)
-        for start in range(0, len(shared), _CHUNK):
-            decoded = await decode(_Chunk(joined, start))
-            message = decoded.message + start
-            rows = shared.take(message)
-            rows["time"], rows["value"] = decoded.time, decoded.value
-            rows["key"] = self._catalog.number(decoded.series)
-            rows["position"] += _ordinals(message)
-            for at, cause in decoded.rejected:
-                self._reject_message(joined, start + at, "unreadable", cause)
-            faulty = rows["key"] == FAULTY
-            ahead = decoded.time > self._now + micros(source.max_ahead)
-            if faulty.any() or ahead.any():
-                culprits = dict(zip(message[faulty].tolist(), np.flatnonzero(faulty).tolist(), strict=True))
-                for at, culprit in culprits.items():
-                    cause = fault_in(decoded.series[culprit]) or "a name is not valid Unicode"
-                    self._reject_message(joined, at, "bad_name", cause)
-                void = np.isin(message, list(culprits))
-                for at in np.flatnonzero(ahead & ~void).tolist():
-                    self._reject_ahead(source, *decoded.series[at][:2], rows[at])
-                rows = rows[~(void | ahead)]
+        joined = Batch.join(batches)
+        shared = np.empty(len(joined), frames.ROW)  # what the readings of a message have in common
+        start = 0
+        for batch in batches:
+            self._describe(source, batch, spread, shared[start : start + len(batch)])
+            start += len(batch)
+        for start in range(0, len(joined), _CHUNK):
+            chunk, common = joined[start : start + _CHUNK], shared[start : start + _CHUNK]
+            if isinstance(source.format, Native):
+                found = await self._decode_native(chunk, common, decode)
+            else:
+                found = await self._decode(chunk, common, decode)
+            rows = np.empty(len(found.message), frames.ROW)
+            _fill(rows, common, *found)
+            if (ahead := found.time > self._now + micros(source.max_ahead)).any():
+                self.rejected += [self._ahead(source, row) for row in rows[ahead]]
+                rows = rows[~ahead]
             self._rows.append(rows)
             self.count += len(rows)
 
@@ -129,42 +92,61 @@ class Framer:
         hold = bool(source.lateness) or (spread and (not source.keyed or batch.keyless))
         rows["flags"] = hold * frames.HOLD + (sent < cursor.history_end) * frames.BACKFILL
 
-    def _reject_message(self, joined: _Joined, position: int, reason: str, detail: str) -> None:
-        batch, at = joined.find(position)
-        key, value, offset = batch.key(at), batch.values[at], int(batch.offsets[at])
-        self.rejected.append(
-            Rejected(
-                id=identify(*batch.partition, offset, int(batch.timestamps[at])),
-                reason=reason,
-                detail=detail.encode(errors="replace").decode(),
-                topic=batch.partition.topic,
-                partition=batch.partition.partition,
-                offset=offset,
-                key=key and key[:MAX_KEY_BYTES],
-                original=value[:MAX_ORIGINAL_BYTES],
-                truncated=len(value) > MAX_ORIGINAL_BYTES or len(key or b"") > MAX_KEY_BYTES,
-            )
-        )
+    async def _decode_native(self, messages: Batch, common: Records, decode: Decode) -> Found:
+        """Only messages of a shape that is new are decoded whole."""
+        stencils = self._catalog.stencils
+        found, others, shapes = stencils.read(messages)
+        if not len(others):
+            return found
+        rest = await self._decode(messages[others], common[others], decode)
+        stencils.learn(shapes, rest)
+        columns = map(np.concatenate, zip(found, rest._replace(message=others[rest.message]), strict=True))
+        both = Found(*columns)
+        return both.take(both.message.argsort(kind="stable"))
 
-    def _reject_ahead(self, source: Source, device: str, metric: str, row: Records) -> None:
+    async def _decode(self, messages: Batch, common: Records, decode: Decode) -> Found:
+        decoded = await decode(messages)
+        found = Found(decoded.message, self._catalog.number(decoded.series), decoded.time, decoded.value)
+        rejected = [(at, "unreadable", cause) for at, cause in decoded.rejected]
+        if len(faulty := np.flatnonzero(found.key == FAULTY)):
+            culprits = dict(zip(found.message[faulty].tolist(), faulty.tolist(), strict=True))
+            for at, culprit in culprits.items():
+                rejected.append(
+                    (at, "bad_name", fault_in(decoded.series[culprit]) or "a name is not valid Unicode")
+                )
+            found = found.take(np.flatnonzero(~np.isin(found.message, list(culprits))))
+        for at, reason, detail in rejected:
+            origin = self._origins[common["origin"][at]]
+            self.rejected.append(
+                rejected_message(origin.topic, origin.partition, messages, at, reason, detail)
+            )
+        return found
+
+    def _ahead(self, source: Source, row: Record) -> Rejected:
         origin, time, value = self._origins[row["origin"]], int(row["time"]), float(row["value"])
-        self.rejected.append(
-            Rejected(
-                id=identify("ahead", device, metric, time, value),
-                reason="ahead",
-                detail=f"its time is further ahead of the clock than `max_ahead`, {source.max_ahead}",
-                topic=origin.topic,
-                partition=origin.partition,
-                offset=int(row["position"]) >> frames.ORDINAL_BITS,
-                device=device,
-                metric=metric,
-                time=to_datetime(time),
-                value=value,
-            )
+        device, metric, _ = unpack_series(self._catalog.packed[row["key"]])
+        return Rejected(
+            id=identify("ahead", device, metric, time, value),
+            reason="ahead",
+            detail=f"its time is further ahead of the clock than `max_ahead`, {source.max_ahead}",
+            topic=origin.topic,
+            partition=origin.partition,
+            offset=int(row["position"]) >> frames.ORDINAL_BITS,
+            device=device,
+            metric=metric,
+            time=to_datetime(time),
+            value=value,
         )
 
 
-def _ordinals(message: Ints) -> Ints:
-    """Each reading's place in its message."""
-    places = np.arange(len(message))
-    return places - np.maximum.accumulate(places * (np.diff(message, prepend=-1) != 0))
+@kernel
+def _fill(
+    rows: Records, common: Records, message: Ints, key: NDArray[np.int32], time: Ints, value: Floats
+) -> None:
+    ordinal = 0
+    for at in range(len(rows)):
+        ordinal = ordinal + 1 if at and message[at] == message[at - 1] else 0
+        rows[at] = common[message[at]]
+        row = rows[at]
+        row.key, row.time, row.value = key[at], time[at], value[at]
+        row.position += ordinal

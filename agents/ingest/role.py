@@ -18,10 +18,10 @@ from offkilter.agents.kafka.adapter import Link
 from offkilter.agents.kafka.batch import Batch
 from offkilter.agents.kafka.fetcher import now
 from offkilter.agents.kafka.producer import Record
+from offkilter.agents.kafka.rejection import publish
 from offkilter.agents.kafka.role import Role
 from offkilter.agents.kafka.settings import ClusterSettings, Source
-from offkilter.agents.metrics.pipeline import DECODED, MESSAGES, REJECTED
-from offkilter.agents.records import to_json
+from offkilter.agents.metrics.pipeline import DECODED, MESSAGES
 from offkilter.models.options import SECOND, micros
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ TRANSIT = 2 * SECOND
 OUTAGE_GRACE_SECONDS = 15
 # The catalog is emptied now and then, so that it forgets devices that have gone.
 CATALOG_SECONDS = 600
-CATALOG_BYTES = 512 << 20
+CATALOG_BYTES = 1 << 30
 
 
 class IngestRole(Role):
@@ -51,7 +51,7 @@ class IngestRole(Role):
         else:
             link.topics = [source.topic for source in settings.sources if source.topic]
         self._cursors = Cursors(link)
-        self._catalog, self._catalog_made = Catalog(0), -math.inf
+        self._catalog, self._catalog_made = Catalog(0, timezone), -math.inf
         self._counts: dict[str, int] = {}
         self._marked = 0.0
         self._unmarked = 0
@@ -91,7 +91,8 @@ class IngestRole(Role):
 
     async def _frame(self, batches: list[Batch]) -> list[Record]:
         if time.monotonic() - self._catalog_made > CATALOG_SECONDS or self._catalog.size > CATALOG_BYTES:
-            self._catalog, self._catalog_made = Catalog(self._partitions), time.monotonic()
+            self._catalog, self._catalog_made = Catalog(self._partitions, self._timezone), time.monotonic()
+        self._catalog.prune()
         by_topic = defaultdict(list)
         for batch in batches:
             by_topic[batch.partition.topic].append(batch)
@@ -105,12 +106,9 @@ class IngestRole(Role):
             MESSAGES.labels(topic).inc(sum(map(len, own)))
         DECODED.inc(framer.count)
         self._unmarked += framer.count
-        readings, rejected = self._settings.topic("readings"), self._settings.topic("rejected")
+        readings = self._settings.topic("readings")
         records = [Record(readings, None, frame, partition) for partition, frame in framer.frames()]
-        for rejection in framer.rejected:
-            REJECTED.labels(rejection.reason).inc()
-            records.append(Record(rejected, rejection.id.encode(), to_json(rejection)))
-        return records
+        return records + publish(self._settings.topic("rejected"), framer.rejected)
 
     async def _decode(self, source: Source, messages: Messages) -> Decoded:
         return self._extend(await source.format.decode(messages, self._timezone))

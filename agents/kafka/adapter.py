@@ -107,8 +107,9 @@ class Link:
 
     async def partitions(self, *topics: str) -> set[TopicPartition]:
         client = self._fetcher.client
+        await asyncio.gather(*map(client.add_topic, topics))  # each assignment resets the list
         while not all(map(client.cluster.partitions_for_topic, topics)):
-            await asyncio.gather(*map(client.add_topic, topics), asyncio.sleep(0.1))
+            await asyncio.sleep(RETRY_SECONDS)
             await client.force_metadata_update()
             if denied := client.cluster.unauthorized_topics & set(topics):
                 raise OffkilterError(f"not authorized to read {', '.join(sorted(denied))}")

@@ -6,9 +6,9 @@ each record, which costs more than scoring the reading does.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
-import msgspec
 import numpy as np
 from aiokafka import TopicPartition, codec
 from aiokafka.record.util import decode_varint
@@ -32,43 +32,59 @@ _MAX_UNPACKED_BYTES = 4 << 20  # of one partition in one fetch; the rest is fetc
 _HEADER = record(
     offset="i8", next="i8", attributes="i8", time="i8", producer="i8", count="i8", start="i8", end="i8"
 )
-_RECORD = record(offset="i8", time="i8", key="i8", key_size="i8", headers="i8", end="i8")
-
-_read_values = msgspec.msgpack.Decoder(list[bytes]).decode
+_RECORD = record(offset="i8", time="i8", key="i4", key_size="i4", value="i4", headers="i4", end="i4")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Batch:
     """Committed records of one partition, in order."""
 
     partition: TopicPartition
-    values: list[bytes]
-    """Empty for a tombstone."""
-    _records: Records
-    _data: bytes
+    records: Records
+    """Where in `data` the key, the value and then the headers of each start."""
+    data: bytes
+
+    @classmethod
+    def join(cls, batches: Sequence[Self]) -> Self:
+        """It has the first one's `partition`."""
+        records = np.concatenate([batch.records.view(np.uint8) for batch in batches]).view(_RECORD)
+        starts = np.cumsum([0, *(len(batch.data) for batch in batches[:-1])], dtype=np.int32)
+        shift = starts.repeat([len(batch) for batch in batches])
+        for field in ("key", "value", "headers", "end"):
+            records[field] += shift
+        return cls(batches[0].partition, records, b"".join(batch.data for batch in batches))
 
     def __len__(self) -> int:
-        return len(self.values)
+        return len(self.records)
+
+    def __getitem__(self, which: slice | Ints) -> Self:
+        return type(self)(self.partition, self.records[which], self.data)
+
+    @cached_property
+    def values(self) -> list[bytes]:
+        """Empty for a tombstone."""
+        data, starts, ends = self.data, self.records["value"].tolist(), self.records["headers"].tolist()
+        return [data[start:end] for start, end in zip(starts, ends, strict=True)]
 
     @property
     def offsets(self) -> Ints:
-        return self._records["offset"]
+        return self.records["offset"]
 
     @property
     def timestamps(self) -> Ints:
         """In ms since 1970 UTC."""
-        return self._records["time"]
+        return self.records["time"]
 
     @property
     def keyless(self) -> NDArray[np.bool_]:
-        return self._records["key_size"] < 0
+        return self.records["key_size"] < 0
 
     def key(self, position: int) -> bytes | None:
-        start, size = int(self._records["key"][position]), int(self._records["key_size"][position])
-        return None if size < 0 else self._data[start : start + size]
+        start, size = int(self.records["key"][position]), int(self.records["key_size"][position])
+        return None if size < 0 else self.data[start : start + size]
 
     def headers(self, position: int) -> Sequence[tuple[str, bytes | None]]:
-        data = bytearray(self._data[self._records["headers"][position] : self._records["end"][position]])
+        data = bytearray(self.data[self.records["headers"][position] : self.records["end"][position]])
         _, at = decode_varint(data, 0)
         fields: list[bytes | None] = []
         while at < len(data):
@@ -100,12 +116,11 @@ def unpack(
         except Exception as error:  # each codec's library has errors of its own
             raise _damaged(partition, offset) from error
     records = np.empty(min(int(headers["count"].sum()), len(data)), _RECORD)
-    packed = np.empty(len(data) + 5, np.uint8)
-    count, size = _index_records(np.frombuffer(data, np.uint8), headers, offset, records, packed)
+    count = _index_records(np.frombuffer(data, np.uint8), headers, offset, records)
     if count < 0:
         raise _damaged(partition, offset)
     following = max(offset, int(headers["next"][-1])) if found else offset
-    return Batch(partition, _read_values(packed[:size].data), records[:count], data), following
+    return Batch(partition, records[:count], data), following
 
 
 def _damaged(partition: TopicPartition, offset: int) -> OffkilterError:
@@ -217,14 +232,9 @@ def _index_batches(data: Bytes, table: NDArray[np.uint32], headers: Records) -> 
 
 
 @kernel
-def _index_records(
-    data: Bytes, headers: Records, first: int, records: Records, packed: Bytes
-) -> tuple[int, int]:
-    """Returns the number of records, or -1, and the size of `packed`: their values as a msgpack array.
-
-    That is the quickest way to a list of bytes. Each value's 5-byte prefix fits, as a record's framing has 7.
-    """
-    count, size = 0, 5
+def _index_records(data: Bytes, headers: Records, first: int, records: Records) -> int:
+    """Returns the number of records, or -1 if one is damaged."""
+    count = 0
     for header in headers:
         at = header.start
         for _ in range(header.count):
@@ -235,8 +245,13 @@ def _index_records(
             key_size, key = _varint(data, at)
             value_size, value = _varint(data, key + max(key_size, 0))
             value_size = max(value_size, 0)
-            if key_size > length or not 0 <= value_size < end - value or end > header.end:
-                return -1, 0
+            if (
+                key_size > length
+                or not 0 <= value_size < end - value
+                or end > header.end
+                or count == len(records)
+            ):
+                return -1
             at = end
             if header.offset + offset < first:
                 continue
@@ -244,19 +259,6 @@ def _index_records(
             entry.offset = header.offset + offset
             entry.time = header.time + (0 if header.attributes & _APPEND_TIME else time)
             entry.key, entry.key_size = key, key_size
-            entry.headers, entry.end = value + value_size, end
-            _prefix(packed, size, np.int64(0xC6), value_size)
-            source, target = data[value : value + value_size], packed[size + 5 :]
-            for byte in range(value_size):
-                target[byte] = source[byte]
-            size += 5 + value_size
+            entry.value, entry.headers, entry.end = value, value + value_size, end
             count += 1
-    _prefix(packed, np.int64(0), np.int64(0xDD), count)
-    return count, size
-
-
-@kernel
-def _prefix(packed: Bytes, at: int, kind: int, length: int) -> None:
-    packed[at] = kind
-    for byte in range(4):
-        packed[at + 1 + byte] = length >> 8 * (3 - byte) & 255
+    return count

@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
+import zlib
 from collections import deque
 from collections.abc import Iterable
 from types import TracebackType
 from typing import NamedTuple, Self
 
 from aiokafka import AIOKafkaProducer, errors
-from aiokafka.partitioner import murmur2
 
 from offkilter.agents.kafka.security import connection
 from offkilter.agents.kafka.settings import ClusterSettings
@@ -28,11 +28,11 @@ class Record(NamedTuple):
     key: bytes | None
     value: bytes | None
     partition: int | None = None
-    """Without one it follows from the key, as it would for a Java producer."""
+    """Without one it follows from the key, as it would with librdkafka's producer."""
 
 
 def partition_for(key: bytes, partitions: int) -> int:
-    return (murmur2(key) & 0x7FFFFFFF) % partitions
+    return zlib.crc32(key) % partitions
 
 
 class Producer:

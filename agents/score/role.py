@@ -17,12 +17,12 @@ from offkilter.agents.kafka.adapter import Link
 from offkilter.agents.kafka.batch import Batch
 from offkilter.agents.kafka.fetcher import now
 from offkilter.agents.kafka.producer import Record
+from offkilter.agents.kafka.rejection import publish, rejected_message
 from offkilter.agents.kafka.role import Role
 from offkilter.agents.kafka.settings import ClusterSettings
 from offkilter.agents.kafka.topics import check_counts
-from offkilter.agents.metrics.pipeline import LATENCY, LOST, PUBLISHED, READINGS, REJECTED, RESETS
-from offkilter.agents.records import identify, to_json
-from offkilter.agents.rejected import MAX_ORIGINAL_BYTES, Rejected
+from offkilter.agents.metrics.pipeline import LATENCY, LOST, PUBLISHED, READINGS, RESETS
+from offkilter.agents.records import to_json
 from offkilter.agents.score.checkpoints import Restorer
 from offkilter.agents.score.saving import Saver
 from offkilter.agents.score.store import SeriesStore, Slot
@@ -146,7 +146,10 @@ class ScoreRole(Role):
         anomalies = results.anomalies
         if self._settings.backfill == "skip":
             anomalies = [anomaly for anomaly in anomalies if not anomaly.backfill]
-        results.rejected += [_unreadable(batch, *problem) for problem in results.unreadable]
+        for at, cause in results.unreadable:
+            results.rejected.append(
+                rejected_message(*batch.partition, batch, at, "unreadable", f"it is not a frame: {cause}")
+            )
         records = []
         for kind, topic, published in (
             ("anomaly", "anomalies", anomalies),
@@ -155,9 +158,8 @@ class ScoreRole(Role):
             if published:
                 records += [Record(name(topic), record.key, to_json(record)) for record in published]
                 PUBLISHED.labels(kind).inc(len(published))
-        for rejection in results.rejected:
-            records.append(Record(name("rejected"), rejection.id.encode(), to_json(rejection)))
-            REJECTED.labels(rejection.reason).inc()
+        if results.rejected:
+            records += publish(name("rejected"), results.rejected)
         for reset in results.resets:
             log.warning("%s failed on %r %r and began again", reset.scorer, reset.device, reset.metric)
             RESETS.labels(reset.scorer).inc()
@@ -180,17 +182,3 @@ class ScoreRole(Role):
             bookmark = Bookmark(self.store.timelines[at.partition].log, self.store.slots[at.partition].start)
             commits[at] = offset, msgspec.json.encode(bookmark).decode()
         return await self._link.commit(commits)
-
-
-def _unreadable(batch: Batch, position: int, cause: str) -> Rejected:
-    value, offset = batch.values[position], int(batch.offsets[position])
-    return Rejected(
-        id=identify(*batch.partition, offset, int(batch.timestamps[position])),
-        reason="unreadable",
-        detail=f"it is not a frame: {cause}",
-        topic=batch.partition.topic,
-        partition=batch.partition.partition,
-        offset=offset,
-        original=value[:MAX_ORIGINAL_BYTES],
-        truncated=len(value) > MAX_ORIGINAL_BYTES,
-    )

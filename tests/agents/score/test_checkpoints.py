@@ -55,7 +55,7 @@ def test_damage_voids_only_its_own_checkpoint():
     part = msgspec.msgpack.decode(first)
     restorer = Restorer(Shelf)
     restorer.add(head)
-    with pytest.raises(ValueError, match="(?i)decompress|offset|input|literal"):
+    with pytest.raises(ValueError, match=r"(?i)decompress|offset|input|literal"):
         restorer.add(msgspec.msgpack.encode({**part, "data": part["data"][:-3]}))
     assert restorer.add(second) is None
     assert restorer.add(*checkpoint(2)).offset == 2

@@ -53,6 +53,7 @@ class Faults:
         scored = {}
 
         def settled():
+            time.sleep(0.4)  # scrapes cost the workers more than their readings do
             for worker in self.workers:
                 assert worker.process.running, worker.process.output[-4000:]
             for worker in self.workers:

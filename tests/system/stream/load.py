@@ -8,6 +8,7 @@ from offkilter.app.simulator.fleet import FAULT_STEPS, Fleet
 
 KEYLESS_PARTITIONS = 4
 BURST_STEPS = 4  # sent together, and acknowledged before the next
+BURST_SECONDS = 2
 LATENESS_STEPS = 2 * BURST_STEPS
 CALM_STEPS = 200
 
@@ -58,7 +59,7 @@ class Load:
         return end
 
     def _run(self):
-        while not self._stopping.wait(1):
+        while not self._stopping.wait(BURST_SECONDS):
             self._burst()
 
     def _burst(self):

@@ -70,7 +70,7 @@ class Pipeline:
 
     def start(self, roles="ingest,score", **changes):
         port = free_port()
-        config = {**self.config, "http": {"port": port}, **changes}
+        config = {**self.config, "http": {"port": port, "exported_series": 0}, **changes}
         return Worker(self._offkilter.start("worker", "--roles", roles, config=config), port)
 
     def run(self, *arguments, **options):

@@ -42,7 +42,7 @@ def strike(kinds, nodes, seed, name, offkilter, tmp_path):
             "broker": kafka.listener("SASL_PLAINTEXT"),
             "security": LOGIN,
             "topics": {"partitions": PARTITIONS},
-            "checkpoints": {"readings": 20},
+            "checkpoints": {"readings": 8},
             "session_timeout": "4s",
             "rules": RULES,
         }
@@ -95,6 +95,7 @@ def test_a_few_faults_lose_nothing(name, offkilter, tmp_path):
 def test_fifty_faults_lose_nothing(name, offkilter, tmp_path):
     seed = int(os.environ.get("CHAOS_SEED", "1"))
     chance = random.Random(seed)
-    kinds = 3 * KINDS + chance.choices(KINDS, k=50 - 3 * len(KINDS))
+    # Three of each, and the rest mostly of the kinds that take seconds rather than minutes.
+    kinds = 3 * KINDS + chance.choices(KINDS, [6, 1, 6, 6, 2, 1, 0, 1], k=50 - 3 * len(KINDS))
     chance.shuffle(kinds)
     strike(kinds, 3, seed, name, offkilter, tmp_path)

@@ -1,0 +1,34 @@
+"""Writing to the rejected topic."""
+
+from collections import Counter
+
+from offkilter.agents.kafka.batch import Batch
+from offkilter.agents.kafka.producer import Record
+from offkilter.agents.metrics.pipeline import REJECTED
+from offkilter.agents.records import identify, to_json
+from offkilter.agents.rejected import Rejected
+
+MAX_ORIGINAL_BYTES = 1 << 19  # so that in base64 it fits a Kafka record
+MAX_KEY_BYTES = 1 << 12
+
+
+def rejected_message(topic: str, partition: int, batch: Batch, at: int, reason: str, detail: str) -> Rejected:
+    key, value, offset = batch.key(at), batch.values[at], int(batch.offsets[at])
+    return Rejected(
+        id=identify(topic, partition, offset, int(batch.timestamps[at])),
+        reason=reason,
+        detail=detail.encode(errors="replace").decode(),
+        topic=topic,
+        partition=partition,
+        offset=offset,
+        key=key and key[:MAX_KEY_BYTES],
+        original=value[:MAX_ORIGINAL_BYTES],
+        truncated=len(value) > MAX_ORIGINAL_BYTES or len(key or b"") > MAX_KEY_BYTES,
+    )
+
+
+def publish(topic: str, rejections: list[Rejected]) -> list[Record]:
+    """Count them, and return their records."""
+    for reason, count in Counter(rejection.reason for rejection in rejections).items():
+        REJECTED.labels(reason).inc(count)
+    return [Record(topic, rejection.id.encode(), to_json(rejection)) for rejection in rejections]

@@ -1,0 +1,162 @@
+"""The short cut must agree with the format itself, whatever the bytes."""
+
+import asyncio
+import json
+from functools import partial
+
+import numpy as np
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from offkilter.agents import frames
+from offkilter.agents.formats.limits import fault_in
+from offkilter.agents.formats.native import Native
+from offkilter.agents.ingest.catalog import Catalog
+from offkilter.agents.ingest.cursors import Cursor
+from offkilter.agents.ingest.framing import Framer
+from offkilter.agents.kafka.batch import unpack
+from offkilter.agents.kafka.settings import Source
+from offkilter.agents.readings import unpack_series
+from tests.agents.kafka.test_batch import PARTITION, build
+
+NOW = 1_800_000_000_000_000
+SOURCE = Source(topic="sensors", max_ahead="36500d")
+decode = partial(Native().decode, timezone="Asia/Tokyo")
+
+
+def batch_of(values, timestamps=None, key=b"key"):
+    stamps = timestamps or [1_700_000_000_000 + n for n in range(len(values))]
+    return unpack(
+        PARTITION, build(0, [(time, key, value, []) for time, value in zip(stamps, values, strict=True)]), 0
+    )[0]
+
+
+def frame(catalog, batch, decode=decode, source=SOURCE, cursor=None):
+    framer = Framer(catalog, {PARTITION: cursor or Cursor(1, 0)}, NOW)
+    asyncio.run(framer.add(source, [batch], True, decode))
+    found = [frames.decode(value) for _, value in framer.frames()]
+    rows = [
+        (unpack_series(f.keys[row["key"]]), row) for f in found for row in np.frombuffer(f.rows, frames.ROW)
+    ]
+    return rows, framer.rejected
+
+
+def check_agreement(rounds):
+    catalog = Catalog(1, "Asia/Tokyo")
+    for values in rounds:
+        batch = batch_of(values)
+        rows, rejected = frame(catalog, batch)
+        plain = asyncio.run(decode(batch))
+        void = {at for at, series in zip(plain.message, plain.series, strict=True) if fault_in(series)}
+        expected = zip(
+            plain.message.tolist(), plain.series, plain.time.tolist(), map(repr, plain.value), strict=True
+        )
+        assert [
+            (row["position"] >> frames.ORDINAL_BITS, series, row["time"], repr(row["value"]))
+            for series, row in rows
+        ] == [reading for reading in expected if reading[0] not in void]
+        assert {each.offset for each in rejected} == void | {at for at, _ in plain.rejected}
+
+
+SHAPES = [
+    '{"device":"a","metric":"m","value":@,"time":@}',
+    '{"time": @, "value": @, "metric": "value", "device": "time"}',
+    '{"device":7,"values":{"time":@,"value":@,"values":@},"labels":{"value":3,"time":"x:"}}',
+    '{"device":"b","values":{"x":@,"y":@},"time":@,"other":{"value":1,"values":{"z":2}}}',
+    '{"device":"c","values":{"x":@,"x":@}}',
+    '{"device":"c","values":{"x":@},"values":{"y":@}}',
+    '{"device":"c","values":{"x":@},"values":null,"metric":"m","value":@}',
+    '{"device":"d","metric":"m","value":@,"value":@,"time":@,"time":@}',
+    '{"device":"e","metric":"m","value":@,"\\u0076alue":1,"\\u0074ime":@}',
+    '{"device":"f\\"","metric":"m","value":@}',
+    '{"device":"","metric":"m","value":@}',
+    '{"device":"g","metric":"m","value":\n@\t,"old_value":2,"__value":3}',
+    '[{"device":"h","metric":"m","value":@},{"device":"i","metric":"m","value":@}]',
+]
+USUAL = st.sampled_from(["1", "1700000000", "1700000000123", "-0.0", "0.30000000000000004", "2e3", "null"])
+ODD = st.sampled_from(
+    [
+        *[
+            "true",
+            "false",
+            "NaN",
+            "-Infinity",
+            "01",
+            "1.",
+            "1e999",
+            "1e25",
+            "-",
+            "1,2",
+            "1]2",
+            "{}",
+            "[1]",
+            "nul",
+            '"1.5"',
+            '""',
+            '"\\""',
+            '"',
+            "1\x00",
+        ],
+        "",
+        '"2026-01-01T00:00:00Z"',
+        '"2026-01-01T00:00:00"',
+        '"9999-01-01T00:00:00Z"',
+    ]
+)
+
+
+@st.composite
+def messages(draw, shape, tokens):
+    first, *rest = shape.split("@")
+    return (first + "".join(draw(tokens) + part for part in rest)).encode()
+
+
+@settings(max_examples=150)
+@given(st.data(), st.lists(st.sampled_from(SHAPES), min_size=1, max_size=3))
+def test_later_messages_of_a_shape_read_as_the_format_reads_them(data, shapes):
+    usual = st.one_of([messages(shape, USUAL) for shape in shapes])
+    odd = st.one_of([messages(shape, USUAL | ODD) for shape in shapes])
+    check_agreement(
+        [data.draw(st.lists(kind, min_size=1, max_size=4)) for kind in (usual, usual, odd, odd, usual)]
+    )
+
+
+@settings(max_examples=150)
+@given(st.sampled_from(SHAPES[:4]), st.integers(0, 100), st.integers(0, 2), st.binary(max_size=2))
+@example(SHAPES[0], 100, 0, b"\0")
+@example(SHAPES[0], 100, 0, b"\xff")
+def test_damage_to_a_known_shape_is_not_overlooked(shape, at, length, insert):
+    good = shape.replace("@", "12").encode()
+    damaged = good[:at] + insert + good[at + length :]
+    check_agreement([[good], [damaged, good], [good, damaged]])
+
+
+def test_a_shape_is_decoded_whole_only_once():
+    catalog, decoded = Catalog(4, "UTC"), []
+
+    def counting(messages):
+        decoded.append(len(messages.values))
+        return decode(messages)
+
+    for time in (1_700_000_000, "2026-01-01T00:00:00Z", None):
+        bodies = [
+            {"device": f"pump-{n}", "values": {"a": n / 3, "b": None}, "time": time} for n in range(5000)
+        ]
+        rows, _ = frame(catalog, batch_of([json.dumps(body).encode() for body in bodies]), counting)
+        assert len({int(row["position"]) for _, row in rows}) == 10_000
+    assert sum(decoded) == 5000
+
+
+def test_sent_never_falls_or_passes_the_clock_and_keyless_readings_are_held():
+    value = b'{"device":"a","metric":"m","value":1,"time":5}'
+    cursor = Cursor(1, born=0, mark=2_000_000)
+    rows, _ = frame(Catalog(1, "UTC"), batch_of([value] * 4, [1000, 5000, 3000, 2**45]), cursor=cursor)
+    assert [row["sent"] for _, row in rows] == [2_000_000, 5_000_000, 5_000_000, NOW]
+    assert cursor.mark == NOW
+    assert not any(row["flags"] for _, row in rows)
+    for batch, source in (
+        (batch_of([value], key=None), SOURCE),
+        (batch_of([value]), Source(topic="s", keyed=False)),
+    ):
+        ((_, row),), _ = frame(Catalog(1, "UTC"), batch, source=source)
+        assert row["flags"] == frames.HOLD
