@@ -37,6 +37,8 @@ _COMPACTED = {
     "segment.ms": str(60 * _MINUTE_MS),
     "min.cleanable.dirty.ratio": "0.2",
 }
+# A checkpoint that has been replaced stays for a while, as a worker may be in the middle of reading it.
+_CHECKPOINTS = {**_COMPACTED, "min.compaction.lag.ms": str(2 * _MINUTE_MS)}
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def needed_topics(settings: ClusterSettings, roles: Collection[str] = ROLES) -> 
     topics = [source_topic(each, ["alert"] if each == settings.polled_topic else []) for each in sources]
     topics += [
         Topic(name("readings"), shards, ROLES, ROLES, _kept(3 * _DAY_MS)),
-        Topic(name("state"), shards, ["score"], ["score"], _COMPACTED),
+        Topic(name("state"), shards, ["score"], ["score"], _CHECKPOINTS),
         Topic(name("anomalies"), _RESULT_PARTITIONS, ROLES, ["score"], _kept(30 * _DAY_MS)),
         Topic(name("forecasts"), _RESULT_PARTITIONS, ["alert"], ["score"], _COMPACTED),
         Topic(name("rejected"), 1, [], ["ingest", "score"], _kept(7 * _DAY_MS)),
