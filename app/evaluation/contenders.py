@@ -1,0 +1,119 @@
+"""The configuration as a whole, and each of its scorers alone."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from pydantic import ValidationError
+
+from offkilter.agents.derived.engine import engine_for
+from offkilter.agents.engine.output import Output
+from offkilter.agents.engine.settings import Rule
+from offkilter.agents.readings import Readings, unpack_series
+from offkilter.agents.records import Anomaly
+from offkilter.app.settings import Settings
+from offkilter.models.errors import OffkilterError
+from offkilter.models.kernel import Floats, Ints
+from offkilter.models.scorer import Scorer
+from offkilter.models.scorers import DEFAULT_SCORERS, scorer_type
+
+WHOLE = "all"
+REHEARSAL = 2000  # readings given to a spare engine first, so that loading the kernels is not timed
+UNLABELLED_KINDS = ("silent", "breach")  # labels mark readings that came, not gaps or warnings
+CHECK_KINDS = ("stuck", "out_of_range")  # the engine's own, for which no scorer takes credit
+
+
+class Contender:
+    """One way of scoring, with what it has cost and how far off its predictions were."""
+
+    def __init__(self, name: str, settings: Settings) -> None:
+        unpublished = settings.forecasts.model_copy(update={"publish": False})
+        self.name, self._settings = name, settings.model_copy(update={"forecasts": unpublished})
+        self.seconds, self.readings = 0.0, 0
+        self.errors: dict[str, Floats] = defaultdict(lambda: np.zeros(2))
+        """By metric: the sum of absolute errors, and their number."""
+        self.anomalies: list[Anomaly] = []
+        """Of the current file."""
+
+    @property
+    def n_sigma(self) -> float | None:
+        """The threshold that the rules give this scorer, if they all give the same."""
+        given = {
+            rule.scorers[self.name].n_sigma
+            for rule in self._settings.rules
+            if self.name in (rule.scorers or {})
+        }
+        return next(iter(given - {None})) if len(given - {None}) == 1 else None
+
+    def begin_file(self, first: Readings) -> None:
+        if not self.readings:
+            engine_for(self._settings).process(first[:REHEARSAL], keep_scores=True)
+        self._engine, self.anomalies = engine_for(self._settings), []
+
+    def play(self, readings: Readings | None) -> list[tuple[Readings, Output]]:
+        """None ends the file. Returns these readings and any derived from them, each with its scores."""
+        started = time.process_time()
+        if readings is None:
+            output = self._engine.finish(keep_scores=True)
+        else:
+            output = self._engine.process(readings, keep_scores=True)
+            self.readings += len(readings)
+        self.seconds += time.process_time() - started
+        ignored = UNLABELLED_KINDS + (CHECK_KINDS if self.name != WHOLE else ())
+        self.anomalies += [record for record in output.anomalies if record.kind not in ignored]
+        batches = output.derived if readings is None else [(readings, output), *output.derived]
+        for batch, scored in batches:
+            for metric, total, count in self._errors(batch, scored):
+                self.errors[metric] += total, count
+        return batches
+
+    def _errors(self, readings: Readings, output: Output) -> Iterator[tuple[str, float, int]]:
+        if output.scores is not None:
+            errors = abs(output.scores["value"] - output.scores["expected"])
+            for key, total, count in _sums(readings.index, errors):
+                yield unpack_series(readings.keys[key])[1], total, count
+        for rows, series in output.rows.get(self.name, ()):
+            known = self._engine.survey().series
+            for row, total, count in _sums(series[rows.fresh], abs(rows.values - rows.expected)[rows.fresh]):
+                if named := known[row]:
+                    yield named[1], total, count
+
+
+def _sums(groups: Ints | np.ndarray, errors: Floats) -> Iterator[tuple[int, float, int]]:
+    known = np.isfinite(errors)
+    totals, counts = np.bincount(groups[known], errors[known]), np.bincount(groups[known])
+    used = np.flatnonzero(counts)
+    return zip(used.tolist(), totals[used].tolist(), counts[used].tolist(), strict=True)
+
+
+def contenders(settings: Settings, names: Sequence[str]) -> list[Contender]:
+    """The named scorers; or with no names, the whole and then every scorer that it may use."""
+    configured = [*DEFAULT_SCORERS, *(name for rule in settings.rules for name in rule.scorers or ())]
+    return [
+        Contender(name, settings if name == WHOLE else _alone(settings, name, bool(names)))
+        for name in dict.fromkeys(names or [WHOLE, *configured])
+    ]
+
+
+def _alone(settings: Settings, name: str, asked_for: bool) -> Settings:
+    """A scorer keeps the series and options that the rules give it. If they give it none, it takes all."""
+    in_rules = any(name in (rule.scorers or ()) for rule in settings.rules)
+    everywhere = asked_for and not in_rules
+    plain = {name: _plain(name)} if everywhere or name in DEFAULT_SCORERS else {}
+    rules = [Rule().model_copy(update={"scorers": plain})]
+    for rule in settings.rules:
+        if rule.scorers is not None:
+            own = {name: rule.scorers[name]} if name in rule.scorers else plain if everywhere else {}
+            rule = rule.model_copy(update={"scorers": own})
+        rules.append(rule)
+    return settings.model_copy(update={"rules": [*rules, Rule(stuck=False)]})
+
+
+def _plain(name: str) -> Scorer:
+    try:
+        return scorer_type(name)()
+    except ValidationError:
+        raise OffkilterError(f"--scorer {name} needs options, so name it in a rule too") from None
+    except ValueError as error:
+        raise OffkilterError(f"--scorer: {error}, or {WHOLE}") from None

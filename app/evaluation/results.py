@@ -1,0 +1,147 @@
+"""What `evaluate` reports of each contender, as records and as tables."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import numpy as np
+
+from offkilter.agents.engine.phrases import number, span
+from offkilter.app.evaluation.contenders import Contender
+from offkilter.app.evaluation.figures import Accuracy, ByEvent, ByRow, Timeline
+from offkilter.app.evaluation.trial import Verdicts
+from offkilter.app.reports.report import Table
+from offkilter.models.options import SECOND
+
+SCORES = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.25, 1.5, 2.0, 3.0)
+SIGMAS = (1.0, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0)
+
+
+class Threshold(msgspec.Struct):
+    score: float
+    n_sigma: float | None
+    """What the scorer would have to be given to alarm at this score, if it is given one now."""
+    alarms: int
+    by_event: ByEvent | None
+    by_row: ByRow | None
+
+
+class Result(msgspec.Struct, kw_only=True):
+    """The figures that need labels are None without them."""
+
+    version: int = 1
+    scorer: str
+    rows: int
+    scored_rows: int
+    incidents: int
+    by_event: ByEvent | None
+    """Of the incidents that opened."""
+    by_row: ByRow | None
+    """Of the rows that score above 1."""
+    by_row_in_incident: ByRow | None
+    """Of the rows at which an incident is open."""
+    mae: float | None
+    mae_by_metric: dict[str, float]
+    microseconds_per_reading: float
+    sweep: list[Threshold]
+
+
+def result(
+    contender: Contender, verdicts: Verdicts, timeline: Timeline, labelled: bool, tolerance: int
+) -> Result:
+    scores, opened, alarmed = map(np.concatenate, (verdicts.scores, verdicts.opened, verdicts.alarmed))
+    given, sweep = contender.n_sigma, []
+    for score, n_sigma in (
+        [(each / given, each) for each in SIGMAS] if given else [(each, None) for each in SCORES]
+    ):
+        alarms = timeline.alarms(scores, score)
+        by_event = timeline.by_event(alarms, tolerance) if labelled else None
+        by_row = timeline.by_row(scores > score) if labelled else None
+        sweep.append(Threshold(score, n_sigma, int(timeline.counted[alarms].sum()), by_event, by_row))
+    total, count = sum(contender.errors.values(), np.zeros(2)).tolist()
+    return Result(
+        scorer=contender.name,
+        rows=int(timeline.counted.sum()),
+        scored_rows=int((timeline.counted & ~np.isnan(scores)).sum()),
+        incidents=int((timeline.counted & opened).sum()),
+        by_event=timeline.by_event(np.flatnonzero(opened), tolerance) if labelled else None,
+        by_row=timeline.by_row(scores > 1) if labelled else None,
+        by_row_in_incident=timeline.by_row(alarmed) if labelled else None,
+        mae=total / count if count else None,
+        mae_by_metric={metric: float(sums[0] / sums[1]) for metric, sums in sorted(contender.errors.items())},
+        microseconds_per_reading=round(contender.seconds * SECOND / contender.readings, 3),
+        sweep=sweep,
+    )
+
+
+def summaries(results: Sequence[Result]) -> Iterator[Table]:
+    if events := [(each.scorer, each.by_event) for each in results if each.by_event]:
+        yield Table(
+            "By event: incidents against runs of labelled rows",
+            ("Scorer", *_ACCURACY, "Found", "Missed", "False", "Repeats", "Delay"),
+            [
+                (name, *_accuracy(e), *_counts(e.found, e.missed, e.false, e.repeats), _delay(e))
+                for name, e in events
+            ],
+        )
+        yield Table(
+            "By row: scores above 1 against labels, with no point adjustment",
+            ("Scorer", *_ACCURACY, "TP", "FP", "FN", "TN", "F1 of open incidents"),
+            [
+                (
+                    each.scorer,
+                    *_accuracy(row),
+                    *_counts(
+                        row.true_positives, row.false_positives, row.false_negatives, row.true_negatives
+                    ),
+                    _share(held.f1),
+                )
+                for each in results
+                if (row := each.by_row) and (held := each.by_row_in_incident)
+            ],
+        )
+    yield Table(
+        "One-step prediction error, and the engine's CPU time",
+        ("Scorer", "Rows scored", "Incidents", "MAE", "µs a reading"),
+        [
+            (
+                each.scorer,
+                *_counts(each.scored_rows, each.incidents),
+                "-" if each.mae is None else number(each.mae),
+                f"{each.microseconds_per_reading:.2f}",
+            )
+            for each in results
+        ],
+    )
+
+
+def sweep(of: Result) -> Table:
+    columns = ("n_sigma" if of.sweep[0].n_sigma else "Score above", "Alarms")
+    labelled = ("Event precision", "Event recall", "Event F1", "Row F1") if of.by_event else ()
+    rows = [
+        (
+            f"{each.n_sigma or each.score:g}",
+            *_counts(each.alarms),
+            *((*_accuracy(each.by_event), _share(each.by_row.f1)) if each.by_event and each.by_row else ()),
+        )
+        for each in of.sweep
+    ]
+    return Table(f"Alarms against threshold: {of.scorer}", (*columns, *labelled), rows)
+
+
+_ACCURACY = ("Precision", "Recall", "F1")
+
+
+def _accuracy(figures: Accuracy) -> list[str]:
+    return [_share(each) for each in (figures.precision, figures.recall, figures.f1)]
+
+
+def _share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def _counts(*counts: int) -> list[str]:
+    return [f"{count:,}" for count in counts]
+
+
+def _delay(events: ByEvent) -> str:
+    return "-" if events.delay_seconds is None else span(events.delay_seconds * SECOND)

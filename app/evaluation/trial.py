@@ -1,0 +1,149 @@
+"""Runs every contender over the same files, and lines up what each made of every row."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+
+from offkilter.agents.engine.output import Output
+from offkilter.agents.readings import Readings, unpack_series
+from offkilter.agents.records import Anomaly, to_micros
+from offkilter.app.evaluation.contenders import Contender
+from offkilter.app.evaluation.figures import Flags, Timeline
+from offkilter.app.printing import warn
+from offkilter.app.reports.report import Label, Report
+from offkilter.models.errors import OffkilterError
+from offkilter.models.kernel import Floats, Ints
+
+
+@dataclass
+class Verdicts:
+    """One contender's, by row of the timeline, in a piece for each file."""
+
+    scores: list[Floats] = field(default_factory=list)
+    """The highest in the row; NaN where there is none."""
+    opened: list[Flags] = field(default_factory=list)
+    alarmed: list[Flags] = field(default_factory=list)
+    """From the row at which an incident opens, up to the one at which it closes."""
+
+
+class Trial:
+    def __init__(self, contenders: Sequence[Contender], devices: str, skip: int, page: Report | None) -> None:
+        """`devices` is a glob of those that count. `page` is shown the first contender's view."""
+        self.verdicts = {contender: Verdicts() for contender in contenders}
+        self.labelled: bool | None = None
+        self.anomalies: list[Anomaly] = []
+        self.windows: list[Label] = []
+        self._glob, self._skip, self._page = devices, skip, page
+        self._timelines: list[Timeline] = []
+        self._names: list[str] = []  # a device of another file is another device
+
+    def run(self, path: Path, batches: Iterable[tuple[Readings, Flags | None]]) -> None:
+        rows = _Rows(self._names, len(self.verdicts))
+        refused: Counter[str] = Counter()
+        for number, (readings, labels) in enumerate(batches):
+            if self.labelled not in (None, labels is not None):
+                raise OffkilterError(
+                    f"{path}: give files that all have a label column, or that all have none"
+                )
+            self.labelled = labels is not None
+            for contender in self.verdicts if number == 0 else ():
+                contender.begin_file(readings)
+            refused.update(self._play(readings, labels, rows))
+        self._play(None, None, rows)
+        for reason, count in refused.items():
+            warn(f"{path}: {count:,} readings were left out as {reason}")
+        self._line_up(rows)
+
+    def timeline(self) -> Timeline:
+        columns = (
+            np.concatenate(each) for each in zip(*(vars(t).values() for t in self._timelines), strict=True)
+        )
+        timeline = Timeline(*columns)
+        if not timeline.counted.any():
+            raise OffkilterError("--device and --skip leave no rows to evaluate")
+        return timeline
+
+    def _play(self, readings: Readings | None, labels: Flags | None, rows: "_Rows") -> list[str]:
+        """Returns the reasons for which readings were refused."""
+        played = [contender.play(readings) for contender in self.verdicts]
+        for views in zip(*played, strict=True):
+            batch, output = views[0]
+            rows.add(batch, labels if batch is readings else None, [scored for _, scored in views])
+            if self._page and len(batch):
+                self._page.add(batch, output.scores)
+        return [refusal.reason for _, output in played[0] for refusal in output.refusals]
+
+    def _line_up(self, rows: "_Rows") -> None:
+        device, time, (labelled, *scores) = rows.merged()
+        starts = np.searchsorted(device, device)
+        wanted = np.array([fnmatchcase(name, self._glob) for name in self._names])[device]
+        timeline = Timeline(
+            device, time, labelled > 0, wanted & (np.arange(len(device)) - starts >= self._skip)
+        )
+        self._timelines.append(timeline)
+        for first, last in zip(*timeline.events(), strict=True) if self._page else ():
+            self.windows.append((self._names[device[first]], None, int(time[first]), int(time[last])))
+        for (contender, verdicts), own in zip(self.verdicts.items(), scores, strict=True):
+            opened, alarmed = _incidents(contender.anomalies, timeline, rows.numbers)
+            verdicts.scores.append(own)
+            verdicts.opened.append(opened)
+            verdicts.alarmed.append(alarmed)
+        if self._page:
+            self.anomalies += next(iter(self.verdicts)).anomalies
+
+
+class _Rows:
+    """One file's readings, merged by device and time into a label and each contender's highest score."""
+
+    def __init__(self, names: list[str], contenders: int) -> None:
+        self._names = names
+        self.numbers: dict[str, int] = {}
+        self._of_key: dict[bytes, int] = {}
+        self._pieces = [(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((1 + contenders, 0)))]
+
+    def add(self, readings: Readings, labels: Flags | None, outputs: Sequence[Output]) -> None:
+        used, index = np.unique(readings.index, return_inverse=True)
+        device = np.array([self._number(readings.keys[key]) for key in used.tolist()], np.int64)[index]
+        columns = np.full((1 + len(outputs), len(readings)), np.nan)
+        columns[0] = 0 if labels is None else labels
+        for column, output in zip(columns[1:], outputs, strict=True):
+            for scores in output.scorer_scores.values():
+                np.fmax(column, scores, out=column)
+        self._pieces.append(_merge(device, readings.time, columns))
+
+    def merged(self) -> tuple[Ints, Ints, Floats]:
+        return _merge(*(np.concatenate(each, axis=-1) for each in zip(*self._pieces, strict=True)))
+
+    def _number(self, key: bytes) -> int:
+        if key not in self._of_key:
+            name = unpack_series(key)[0]
+            if name not in self.numbers:
+                self.numbers[name] = len(self._names)
+                self._names.append(name)
+            self._of_key[key] = self.numbers[name]
+        return self._of_key[key]
+
+
+def _merge(device: Ints, time: Ints, columns: Floats) -> tuple[Ints, Ints, Floats]:
+    order = np.lexsort((time, device))
+    device, time = device[order], time[order]
+    firsts = np.flatnonzero((np.diff(device, prepend=-1) != 0) | (np.diff(time, prepend=0) != 0))
+    return device[firsts], time[firsts], np.fmax.reduceat(columns[:, order], firsts, axis=1)
+
+
+def _incidents(
+    records: Sequence[Anomaly], timeline: Timeline, numbers: dict[str, int]
+) -> tuple[Flags, Flags]:
+    opened, alarmed = np.zeros((2, len(timeline.time)), bool)
+    closed = {record.incident: to_micros(record.time) for record in records if record.status == "closed"}
+    for record in records:
+        if record.status == "open" and (number := numbers.get(record.device)) is not None:
+            start, end = np.searchsorted(timeline.device, [number, number + 1])
+            span = to_micros(record.time), closed.get(record.incident, np.iinfo(np.int64).max)
+            first, last = start + np.searchsorted(timeline.time[start:end], span)
+            opened[min(first, end - 1)] = alarmed[first:last] = True
+    return opened, alarmed
