@@ -56,8 +56,6 @@ $(BIN)/uv:
 	$(INSTALL) --editable '.[test]'
 	@touch $@
 
-# Numba notices a change to a kernel's own file, but not to a kernel that it calls.
 .venv/.compiled: .venv/.product $(SOURCES)
-	@find app agents models -name '*.nb[ic]' -delete
 	$(BIN)/offkilter precompile
 	@touch $@

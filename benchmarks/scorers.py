@@ -34,7 +34,7 @@ def _cost(scorers: object, kind: str, metrics: int) -> str:
     fleet = Fleet(SERIES // metrics, kinds=[kind], fault_rate=1 / 10_000)
     batches = [fleet.readings(WARM_UP_STEPS), fleet.readings(TIMED_STEPS)]
     for scorer in (settings.rules[0].scorers or {}).values():
-        if names := getattr(scorer, "inputs", None):  # it scores only the metrics that it was trained on
+        if names := getattr(scorer, "metrics", None):  # it scores only the metrics that it was trained on
             keys = [pack_series((series[0], name, ())) for series, name in zip(fleet.series, cycle(names))]
             batches = [replace(batch, keys=keys) for batch in batches]
     engine, (warm_up, timed) = Engine(settings), batches

@@ -4,9 +4,7 @@ import typer
 
 
 def precompile(
-    every_scorer: Annotated[
-        bool, typer.Option("--all", help="Also the scorers that are off by default.")
-    ] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Also those of what is off by default.")] = False,
 ) -> None:
     """Compile the numeric kernels now, which the first run after installing would otherwise wait for."""
     from offkilter.app.lifetime import live
@@ -15,4 +13,4 @@ def precompile(
 
     start_logging(Log(level="error"))
     typer.echo("Compiling the kernels. This takes a minute or two, once.", err=True)
-    live(rehearse(every_scorer))
+    live(rehearse(everything))
