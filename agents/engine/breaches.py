@@ -8,22 +8,27 @@ from offkilter.agents.engine.phrases import number, span
 from offkilter.agents.engine.projection import Projection
 from offkilter.agents.readings import Series
 from offkilter.agents.records import to_datetime
+from offkilter.models.forecasting.backtest import RARE
 from offkilter.models.kernel import Floats, Ints, Record, Records, kernel, record
 from offkilter.models.options import DAY, HOUR, micros
 
 LEVEL = 0.95  # of the interval that gives the earliest and latest times
 AHEAD_TIME, AHEAD_READINGS = DAY, 48  # how far ahead a breach opens by default; the longer holds
-WARM_UP = 20  # readings before anything is foreseen
-FORESIGHT = 4  # times the history so far: nothing further ahead is foreseen
+WARM_UP = 30  # readings before anything is foreseen
+FORESIGHT = 3  # times the history so far: nothing further ahead is foreseen
 OVERRUN = 2  # times that far are searched, for the latest time and so that an open breach does not flap
 POINTS = 64  # closer together near the present
 LIKELY = 0.6  # of the interval's reach that the forecast must pass a limit by: about nine chances in ten
 CONFIRMED = 2  # checks in a row that open a breach, or close one
+PATIENCE = 0.12  # share of the time left for which it must be foreseen, and by which it may recede
 URGENT_TIME, URGENT_READINGS = HOUR, 2  # a breach this near is critical; the longer holds
 NEVER = -(1 << 62)
 
-BREACH = record(side="i1", dissent="i1", critical="?")
-"""`side` is that of the open breach, or 0. `dissent` counts checks in a row that would change it."""
+BREACH = record(eta="i8", since="i8", side="i1", dissent="i1", critical="?")
+"""`side` is that of the open breach, or 0. `dissent` counts checks in a row that would change it.
+
+Before one opens, `since` is when it was first foreseen, and `eta` is as it was then.
+"""
 
 CROSSING = record(
     side="i8",  # 1 for the upper limit, -1 for the lower; 0 if the breach has just closed
@@ -133,11 +138,19 @@ def _watch(
                 crossing.latest = origin.time if reached else latest
                 urgent = eta - origin.time <= max(URGENT_TIME, URGENT_READINGS * origin.cadence)
                 crossing.critical = reached or breach.critical or (urgent and latest != NEVER)
-        breach.dissent = breach.dissent + 1 if crossing.side != breach.side else 0
-        opens_now = crossing.reached and breach.side == 0
-        if breach.dissent >= CONFIRMED or opens_now:
+        if breach.side and not crossing.side and origin.count < RARE and breach.eta > times[i, -1]:
+            continue  # too little has been seen since a change to say
+        breach.dissent = min(breach.dissent + 1, CONFIRMED) if crossing.side != breach.side else 0
+        confirmed = breach.dissent >= CONFIRMED
+        if crossing.side and not breach.side:
+            # A step, or the rising side of a wave, looks like a climb for a while.
+            left = crossing.eta - origin.time
+            if breach.dissent == 1 or crossing.eta - breach.eta > PATIENCE * left + origin.cadence:
+                breach.since, breach.eta = origin.time, crossing.eta
+            confirmed = crossing.reached or origin.time - breach.since > PATIENCE * left
+        if confirmed:
             breach.side, breach.dissent = crossing.side, 0
             told[i] = True
         told[i] |= crossing.side != 0 and crossing.side == breach.side
         if told[i]:
-            breach.critical = crossing.critical
+            breach.critical, breach.eta = crossing.critical, crossing.eta

@@ -14,6 +14,7 @@ from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.readings import Series
 from offkilter.agents.records import Forecast, Point, identify, to_datetime
 from offkilter.models.conditioning import LARGEST, SMALLEST
+from offkilter.models.forecasting import ensemble
 from offkilter.models.kernel import Floats, Ints, Records
 
 
@@ -48,7 +49,7 @@ class Forecaster:
         rows, positions = traces["series"], traces["position"]
         errands = self._errands[np.searchsorted(self._due, _places(positions, traces["was_held"]))]
         origins = np.empty(len(steps), ORIGIN)
-        origins["seat"], origins["count"] = steps["row"], steps["count"] + 1
+        origins["seat"], origins["count"] = steps["row"], _history(panel, steps["row"])
         origins["time"], origins["cadence"], origins["floor"] = (
             steps["time"],
             steps["cadence"],
@@ -70,7 +71,7 @@ class Forecaster:
             own = rows[which]
             clocks, sensors = roster.column("clock")[own], roster.column("sensor")[own]
             origins = np.empty(len(own), ORIGIN)
-            origins["seat"], origins["count"] = seats, sensors["signal"]["count"]
+            origins["seat"], origins["count"] = seats, _history(panel, seats)
             origins["time"], origins["cadence"] = clocks["time"], clocks["cadence"]["usual"]
             origins["floor"] = np.maximum(sensors["signal"]["resolution"], SMALLEST)
             origins["reading"], origins["counter"] = sensors["tally"]["value"], sensors["counter"]
@@ -118,6 +119,10 @@ class Forecaster:
                 strict=True,
             )
         ]
+
+
+def _history(panel: Panel, seats: Ints) -> Floats:
+    return ensemble.history(panel.table.parts[ENSEMBLE], seats)
 
 
 def _places(positions: Ints, was_held: NDArray[np.bool_]) -> Ints:

@@ -23,7 +23,7 @@ MONTH_TOLERANCE = 0.025  # of a cadence, for it to be a whole number of months
 RATE_MEMORY = 500  # readings; a counter's mean rate is taken to be no surer than a mean of so many
 
 ORIGIN = record(seat="i8", time="i8", cadence="f8", floor="f8", count="i8", reading="f8", counter="?")
-"""A series at the reading that a forecast is made from."""
+"""A series at the reading that a forecast is made from. `count` is of the readings that it rests on."""
 
 
 @dataclass(frozen=True, slots=True)

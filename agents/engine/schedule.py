@@ -14,7 +14,7 @@ PUBLISH, CHECK = 1, 2  # errands, as bits
 FIRST = 24  # readings before the first forecast, and up to as many again, so that a fleet's are spread out
 JUMP = 10.0  # usual moves; after a larger one, the next forecast is brought forward
 MOVE_MEMORY = 32  # readings
-SETTLE = 4  # readings from a jump to its forecast, and the fewest between checks that a crossing prompts
+SETTLE = 5  # readings from a jump to its forecast, and from the crossing of a limit to its check
 CHECK_READINGS, CHECK_TIME = 30, 15 * MINUTE  # between checks; whichever comes first
 
 SCHEDULE = record(
@@ -27,7 +27,7 @@ SCHEDULE = record(
     unchecked="i2",  # readings
     hurried="i1",  # 1 while a jump's forecast is awaited, 2 after it, 0 after a regular one
     begun="?",  # the first forecast has been published
-    outside="?",  # the last reading was past a limit
+    outside="i1",  # readings in a row past a limit, up to one more than `SETTLE`
 )
 
 
@@ -98,9 +98,8 @@ def _plan_checks(
             continue
         step, schedule = steps[i], schedules[row]
         schedule.unchecked = min(schedule.unchecked + 1, CHECK_READINGS)
-        outside = not least < traces[i].reading < most
-        crossed = outside != schedule.outside and schedule.unchecked >= SETTLE
+        schedule.outside = 0 if least < traces[i].reading < most else min(schedule.outside, SETTLE) + 1
         late = schedule.unchecked == CHECK_READINGS or step.time - schedule.checked >= CHECK_TIME
-        if step.cadence and (crossed or late):
+        if step.cadence and (late or schedule.outside == SETTLE):
             errands[i] |= CHECK
-            schedule.checked, schedule.unchecked, schedule.outside = step.time, 0, outside
+            schedule.checked, schedule.unchecked = step.time, 0

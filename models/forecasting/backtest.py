@@ -16,10 +16,13 @@ BANDS = len(SPANS)
 SHARPNESS = 12  # weight = 1 / error to this power
 LINE_HANDICAP = 1.08  # times its error: a line must beat a mean clearly, as it can go much further wrong
 INHERITED = 1.0  # spans of its own that the next shorter band's evidence is worth to a band
-UPSET, UPSET_READINGS = 10.0, 4  # mean errors, so many times in a row, after which longer bands start over
+UPSET, UPSET_READINGS = 8.0, 3  # mean errors, so many times in a row, that mean the series has changed
+FORGETFUL = 3  # the first band that a rare upset clears; shorter ones soon forget by themselves
+RARE = 1000  # readings; upsets that are closer together are part of what is to be expected
 LARGEST = 1e30  # that a float32 takes
 
 BACKTEST = record(
+    upset_at="i8",  # the series' count of readings at its last upset
     anchor=("f8", BANDS),  # the combined forecast's level
     drift=("f8", BANDS),  # and its slope
     since=("i8", BANDS),
@@ -45,6 +48,17 @@ def score(test: Record, band: int, time: int, value: float) -> float:
     error = rise - test.drift[band] * elapsed
     test.scale[band] += rate * (abs(error) - test.scale[band])
     return error
+
+
+@kernel
+def start_over(test: Record, smoothers: Record, count: int) -> None:
+    """After an upset, the past no longer tells where the series is going, nor how far to trust that."""
+    is_rare = test.upset_at == 0 or count - test.upset_at > RARE
+    test.upset_at, smoothers.count = count, 0
+    for band in range(BANDS):
+        test.upsets[band] = 0
+        if is_rare and band >= FORGETFUL:
+            test.age[band] = test.scored[band] = 0
 
 
 @kernel
@@ -84,7 +98,7 @@ def renew(test: Record, smoothers: Record, scratch: Floats) -> None:
     """Take new forecasts for the bands whose span is over."""
     ranks, slopes, ranked = scratch[:MODELS], scratch[MODELS:], 0
     for band in range(BANDS):
-        if 0 < test.age[band] < SPANS[band] + 1:
+        if 0 < test.age[band] <= SPANS[band] or (smoothers.count < SPANS[band] // 2 and not test.age[band]):
             continue
         if ranked == 0:
             for line in range(SLOPED):

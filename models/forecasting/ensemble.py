@@ -13,7 +13,7 @@ import numpy as np
 from offkilter.models.forecasting import backtest
 from offkilter.models.forecasting.backtest import BACKTEST, BANDS, SPANS, STRIDES, UPSET, UPSET_READINGS
 from offkilter.models.forecasting.smoothers import MODELS, SLOPED, SMOOTHERS, smooth, sure_slope
-from offkilter.models.kernel import Floats, Record, Records, kernel, record
+from offkilter.models.kernel import Floats, Ints, Record, Records, kernel, record
 from offkilter.models.options import HOUR
 from offkilter.models.scorer import State
 
@@ -59,6 +59,11 @@ def combine(
     return value, reach
 
 
+def history(state: State, rows: Ints) -> Floats:
+    """The readings that each series' forecast rests on: those since it last changed abruptly."""
+    return state["smoothers"]["count"][rows]
+
+
 def normal_reach(level: float) -> float:
     """The standard deviations on either side that hold this share of a normal distribution."""
     return NormalDist().inv_cdf((1 + level) / 2)
@@ -85,7 +90,7 @@ def _learn(
                 usual = usual or 1.0
                 rivals[step.row, scorer] = usual + (min(abs(proposal.surprise), 10.0) - usual) / RIVAL_MEMORY
         for band in range(BANDS):
-            if test.age[band] == 0:
+            if not 0 < test.age[band] <= SPANS[band]:
                 continue
             if test.age[band] % STRIDES[band] == 0:
                 scale = max(test.scale[band], step.floor / 2)
@@ -95,9 +100,8 @@ def _learn(
                     _calibrate(calibrations[step.row], step, error)
                 test.upsets[band] = test.upsets[band] + 1 if tested and error > UPSET else 0
                 if test.upsets[band] == UPSET_READINGS:
-                    for longer in range(max(band, JUDGED), BANDS):
-                        test.scored[longer] = test.age[longer] = 0
-                    continue
+                    backtest.start_over(test, smoothers, step.count)
+                    break
             test.age[band] += 1
         smooth(smoothers, step, value)
         backtest.renew(test, smoothers, scratch)

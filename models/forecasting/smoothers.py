@@ -10,6 +10,7 @@ MEANS = (1.0, 5.0, 25.0, 125.0, 2000.0)  # readings that each mean remembers
 LINES = (4.0, 16.0, 64.0, 256.0, 2000.0)  # and each line
 FLAT, SLOPED = len(MEANS), len(LINES)
 MODELS = FLAT + SLOPED
+ERROR_MEMORY = 32  # readings
 SIGNIFICANT = 4.0  # standard errors; a smaller slope is taken for noise and not followed
 
 # Brown's double smoothing with a = 1 / memory is Holt's with these two rates.
@@ -17,7 +18,8 @@ _LEVEL_RATES = np.array([1 / memory for memory in MEANS] + [1 - (1 - 1 / memory)
 _SLOPE_RATES = np.array([1 / memory**2 for memory in LINES])
 
 SMOOTHERS = record(
-    count="f8",
+    count="f8",  # readings that the lines have seen; they start over when it is set to 0
+    total="f8",  # and that the means have
     time="i8",
     cadence="f8",
     levels=("f8", MODELS),
@@ -32,17 +34,16 @@ def smooth(smoothers: Record, step: Record, value: float) -> None:
     smoothers.count += 1
     count, elapsed = smoothers.count, step.time - smoothers.time
     smoothers.time, smoothers.cadence = step.time, step.cadence
-    if count == 1:
-        for i in range(MODELS):
-            smoothers.levels[i] = value
-        for i in range(SLOPED):
-            smoothers.slopes[i] = 0.0
-        return
-    mean_rate, slope_rate = 1 / count, 6 / (count * (count + 1))
-    line_rate, error_rate = slope_rate * (2 * count - 1) / 3, max(2 * mean_rate, 1 / 32)
-    pace = 1 / max(step.cadence, elapsed / 2, 1.0)
+    smoothers.total += 1
     for i in range(FLAT):
-        smoothers.levels[i] += max(_LEVEL_RATES[i], mean_rate) * (value - smoothers.levels[i])
+        smoothers.levels[i] += max(_LEVEL_RATES[i], 1 / smoothers.total) * (value - smoothers.levels[i])
+    if count == 1:
+        for i in range(SLOPED):
+            smoothers.levels[FLAT + i], smoothers.slopes[i] = value, 0.0
+        return
+    slope_rate = 6 / (count * (count + 1))
+    line_rate, error_rate = slope_rate * (2 * count - 1) / 3, max(2 / count, 1 / ERROR_MEMORY)
+    pace = 1 / max(step.cadence, elapsed / 2, 1.0)
     for i in range(SLOPED):
         expected = smoothers.levels[FLAT + i] + smoothers.slopes[i] * elapsed
         error = value - expected
