@@ -18,15 +18,17 @@ from offkilter.agents.kafka.adapter import Link
 from offkilter.agents.kafka.batch import Batch
 from offkilter.agents.kafka.fetcher import now
 from offkilter.agents.kafka.producer import Record
-from offkilter.agents.kafka.rejection import publish
+from offkilter.agents.kafka.rejection import publish, rejected_batches
 from offkilter.agents.kafka.role import Role
 from offkilter.agents.kafka.settings import ClusterSettings, Source
 from offkilter.agents.metrics.pipeline import DECODED, MESSAGES
+from offkilter.models.errors import OffkilterError
 from offkilter.models.options import SECOND, micros
 
 log = logging.getLogger(__name__)
 
-MARK_SECONDS = 1.0
+MARK_SECONDS = 0.9  # just under a fetch's wait, so that an idle partition has a mark after each
+IDLE_COMMIT_SECONDS = 30  # when only the marks have moved
 MARK_READINGS = 250_000  # in a backlog, so that few readings are held at a time
 # How long a message may take from its timestamp to the broker, by our clock. Keyless readings wait this long.
 TRANSIT = 2 * SECOND
@@ -53,15 +55,14 @@ class IngestRole(Role):
         self._cursors = Cursors(link)
         self._catalog, self._catalog_made = Catalog(0, timezone), -math.inf
         self._counts: dict[str, int] = {}
-        self._marked = 0.0
+        self._marked = self._committed_at = 0.0
+        self._committed: dict[TopicPartition, int] = {}
         self._unmarked = 0
         self._fetched_from: dict[TopicPartition, int] = {}
         """The mark that each partition had before its last batch, if that batch is held."""
 
     async def assign(self, owned: set[TopicPartition]) -> set[TopicPartition]:
-        self._partitions = self._partitions or len(
-            await self._link.partitions(self._settings.topic("readings"))
-        )
+        await self._count_partitions()
         self._cursors.clear()
         self._fetched_from.clear()
         self._counts = await self._link.subscribed()
@@ -83,20 +84,35 @@ class IngestRole(Role):
         await self._link.producer.write(records)
         if due:
             self._marked, self._unmarked = time.monotonic(), 0
-            await self._cursors.commit(dict(self._link.positions))
+            if (
+                self._link.positions != self._committed
+                or self._marked - self._committed_at > IDLE_COMMIT_SECONDS
+            ):
+                self._committed, self._committed_at = dict(self._link.positions), self._marked
+                await self._cursors.commit(self._committed)
+            await self._count_partitions()
         self._keep_abreast()
 
     async def pause(self, stopping: bool) -> None:
         await self._cursors.commit(dict(self._link.positions))
+
+    async def _count_partitions(self) -> None:
+        topic = self._settings.topic("readings")
+        count = len(await self._link.partitions(topic))
+        if self._partitions not in (0, count):
+            raise OffkilterError(f"{topic} has gone from {self._partitions} partitions to {count}")
+        self._partitions = count
 
     async def _frame(self, batches: list[Batch]) -> list[Record]:
         if time.monotonic() - self._catalog_made > CATALOG_SECONDS or self._catalog.size > CATALOG_BYTES:
             self._catalog, self._catalog_made = Catalog(self._partitions, self._timezone), time.monotonic()
         self._catalog.prune()
         by_topic = defaultdict(list)
-        for batch in batches:
-            by_topic[batch.partition.topic].append(batch)
         framer = Framer(self._catalog, self._cursors, now())
+        for batch in batches:
+            framer.rejected += rejected_batches(batch)
+            if batch:
+                by_topic[batch.partition.topic].append(batch)
         for topic, own in by_topic.items():
             source = self._settings.source_of(topic)
             for batch in own:

@@ -108,7 +108,10 @@ class Link:
     async def partitions(self, *topics: str) -> set[TopicPartition]:
         client = self._fetcher.client
         await asyncio.gather(*map(client.add_topic, topics))  # each assignment resets the list
-        while not all(map(client.cluster.partitions_for_topic, topics)):
+        asked = time.monotonic()
+        while missing := [topic for topic in topics if not client.cluster.partitions_for_topic(topic)]:
+            if self.reachable and time.monotonic() - max(asked, self.outage_ended) > _LOOKUP_SECONDS:
+                raise OffkilterError(f"the topic {missing[0]} has been deleted")
             await asyncio.sleep(RETRY_SECONDS)
             await client.force_metadata_update()
             if denied := client.cluster.unauthorized_topics & set(topics):
@@ -117,11 +120,7 @@ class Link:
 
     async def subscribed(self) -> dict[str, int]:
         """The partition count of each topic in the group."""
-
-        async def count(client: Any) -> dict[str, int]:
-            return {topic: len(client.partitions_for_topic(topic) or ()) for topic in client.subscription()}
-
-        return await self._app.ask(count)
+        return await self._app.subscribed()
 
     async def committed(
         self, partitions: Collection[TopicPartition]
@@ -275,10 +274,7 @@ class Link:
         probe, probed = None, 0.0
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
-            try:
-                self._app.check()
-            except errors.KafkaError as error:
-                raise OffkilterError(f"cannot take part in the group {self._app.conf.id}: {error}") from error
+            self._app.check()
             moment = time.monotonic()
             if probe and (probe.done() or moment - probed > _PROBE_SECONDS):
                 self._note_reachable(probe.done() and probe.result())
@@ -302,5 +298,7 @@ class Link:
             self._fail(error)
 
     def _fail(self, error: BaseException) -> None:
+        if isinstance(error, errors.KafkaError):
+            error = OffkilterError(f"Kafka stops the group {self.settings.group(self.name)}: {error}")
         if not self._failure.done():
             self._failure.set_exception(error)

@@ -4,11 +4,12 @@ The layout is Kafka's record batch, version 2. aiokafka reads it too, but makes 
 each record, which costs more than scoring the reading does.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
+import cramjam
 import numpy as np
 from aiokafka import TopicPartition, codec
 from aiokafka.record.util import decode_varint
@@ -21,13 +22,14 @@ Bytes = NDArray[np.uint8]
 
 _HEADER_BYTES = 61
 _CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32  # bits of a batch's attributes
-_DECOMPRESS: dict[int, Callable[[Any], bytes]] = {
-    1: codec.gzip_decode,
-    2: codec.snappy_decode,
-    3: codec.lz4_decode,
-    4: codec.zstd_decode,
+_SNAPPY = 2
+_DECOMPRESS_INTO = {
+    1: cramjam.gzip.decompress_into,
+    3: cramjam.lz4.decompress_into,
+    4: cramjam.zstd.decompress_into,
 }
-_MAX_UNPACKED_BYTES = 4 << 20  # of one partition in one fetch; the rest is fetched again
+_FETCH_UNPACKED_BYTES = 4 << 20  # of one partition; the rest is fetched again
+MAX_UNPACKED_BYTES = 64 << 20  # of one batch, since a compressed megabyte can hold gigabytes
 
 _HEADER = record(
     offset="i8", next="i8", attributes="i8", time="i8", producer="i8", count="i8", start="i8", end="i8"
@@ -43,6 +45,8 @@ class Batch:
     records: Records
     """Where in `data` the key, the value and then the headers of each start."""
     data: bytes
+    skipped: Sequence[range] = ()
+    """The offsets of compressed batches that do not unpack, or not within the limit."""
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
@@ -110,17 +114,15 @@ def unpack(
     attributes = int(np.bitwise_or.reduce(headers["attributes"]))
     if attributes & _TRANSACTIONAL:
         _drop_aborted(headers, sorted(aborted, key=lambda transaction: -transaction[1]))
+    skipped: list[range] = []
     if attributes & _CODEC:
-        try:
-            data, headers = _decompress(data, headers)
-        except Exception as error:  # each codec's library has errors of its own
-            raise _damaged(partition, offset) from error
+        data, headers, skipped = _decompress(data, headers)
     records = np.empty(min(int(headers["count"].sum()), len(data)), _RECORD)
     count = _index_records(np.frombuffer(data, np.uint8), headers, offset, records)
     if count < 0:
         raise _damaged(partition, offset)
     following = max(offset, int(headers["next"][-1])) if found else offset
-    return Batch(partition, records[:count], data), following
+    return Batch(partition, records[:count], data, skipped), following
 
 
 def _damaged(partition: TopicPartition, offset: int) -> OffkilterError:
@@ -142,18 +144,33 @@ def _drop_aborted(headers: Records, aborted: list[tuple[int, int]]) -> None:
             headers["count"][number] = 0
 
 
-def _decompress(data: bytes, headers: Records) -> tuple[bytes, Records]:
-    bodies, size = [], 0
-    for attributes, start, end in headers[["attributes", "start", "end"]].tolist():
-        body = data[start:end]
-        bodies.append(_DECOMPRESS[attributes & _CODEC](body) if attributes & _CODEC else body)
-        if (size := size + len(bodies[-1])) > _MAX_UNPACKED_BYTES:
+def _decompress(data: bytes, headers: Records) -> tuple[bytes, Records, list[range]]:
+    room = memoryview(np.empty(_FETCH_UNPACKED_BYTES + MAX_UNPACKED_BYTES, np.uint8).data)
+    ends, skipped, size = [0], [], 0
+    for number, (offset, following, attributes, _, _, count, start, end) in enumerate(headers.tolist()):
+        try:
+            if count:
+                size += _decompress_into(
+                    attributes & _CODEC, data[start:end], room[size : size + MAX_UNPACKED_BYTES]
+                )
+        except (cramjam.DecompressionError, ValueError):
+            headers["count"][number] = 0
+            skipped.append(range(offset, following))
+        ends.append(size)
+        if size > _FETCH_UNPACKED_BYTES:
             break
-    headers = headers[: len(bodies)]
-    sizes = np.array([len(body) for body in bodies])
-    headers["end"] = sizes.cumsum()
-    headers["start"] = headers["end"] - sizes
-    return b"".join(bodies), headers
+    headers = headers[: len(ends) - 1]
+    headers["start"], headers["end"] = ends[:-1], ends[1:]
+    return room[:size].tobytes(), headers, skipped
+
+
+def _decompress_into(compression: int, body: bytes, room: memoryview) -> int:
+    if compression in _DECOMPRESS_INTO:
+        return _DECOMPRESS_INTO[compression](body, room)
+    if compression == _SNAPPY:  # it has Kafka's own framing, and cannot grow more than some twentyfold
+        body = codec.snappy_decode(body)
+    room[: len(body)] = body
+    return len(body)
 
 
 def _crc_table() -> NDArray[np.uint32]:

@@ -5,6 +5,7 @@ it costs 200 µs a message, and commits offsets whose outputs were never written
 """
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
 from typing import Any, Protocol, TypeVar
 
@@ -16,6 +17,7 @@ from faust.transport.drivers import aiokafka as stock
 from faust.types import TP
 
 from offkilter.agents.kafka.batch import Batch
+from offkilter.agents.kafka.producer import RETRY_SECONDS
 from offkilter.agents.kafka.security import connection
 from offkilter.agents.kafka.settings import ClusterSettings
 
@@ -56,6 +58,7 @@ class App(faust.App):
             group,
             loop=asyncio.get_running_loop(),
             broker="kafka://",
+            broker_commit_interval=_NEVER,
             broker_request_timeout=_NEVER,
             key_serializer="raw",
             value_serializer="raw",
@@ -97,6 +100,14 @@ class App(faust.App):
         answer = asyncio.run_coroutine_threadsafe(question(thread._ensure_consumer()), thread.thread_loop)
         return await asyncio.wrap_future(answer)
 
+    async def subscribed(self) -> dict[str, int]:
+        async def count(client: AIOKafkaConsumer) -> dict[str, int]:
+            while not await client._client.force_metadata_update():  # noqa: ASYNC110
+                await asyncio.sleep(RETRY_SECONDS)
+            return {topic: len(client.partitions_for_topic(topic) or ()) for topic in client.subscription()}
+
+        return await self.ask(count)
+
     async def committed(
         self, partitions: Collection[TopicPartition]
     ) -> dict[TopicPartition, OffsetAndMetadata]:
@@ -117,7 +128,7 @@ class App(faust.App):
 
 
 class _GroupThread(stock.AIOKafkaConsumerThread):
-    mundane_level = "debug"
+    logger = logging.getLogger("mode.threads")  # its complaints of a busy loop are that library's
     app: App
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
@@ -132,7 +143,7 @@ class _GroupThread(stock.AIOKafkaConsumerThread):
             enable_auto_commit=False,
             isolation_level="read_committed",
             session_timeout_ms=session_ms,
-            heartbeat_interval_ms=min(1000, session_ms // 3),
+            heartbeat_interval_ms=min(2000, session_ms // 4),
             rebalance_timeout_ms=_REBALANCE_MS,
             request_timeout_ms=_REBALANCE_MS + 5000,
             retry_backoff_ms=250,

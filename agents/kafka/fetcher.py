@@ -19,9 +19,10 @@ from offkilter.models.errors import OffkilterError
 log = logging.getLogger(__name__)
 
 # A broker answers as soon as it has a record. This bounds how stale an idle partition's mark can be.
-_WAIT_MS = 500
+_WAIT_MS = 1000
 _PARTITION_BYTES = 1 << 20
 _FETCH_BYTES = 12 << 20  # from one broker: what a backlog adds to memory is a small multiple of this
+_UNPACKED_BYTES = 32 << 20  # from all brokers; what comes after is fetched again
 _READ_COMMITTED = 1
 _RETRY_SECONDS = 0.25
 
@@ -68,15 +69,19 @@ class Fetcher:
             if node is not None and node not in self._requests:
                 self._requests[node] = asyncio.create_task(self._request(node, offsets))
         waits: list[asyncio.Future[Any]] = [interrupt, *self._requests.values()]
-        await asyncio.wait(waits, timeout=2 * _WAIT_MS / 1000, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(waits, timeout=1.2 * _WAIT_MS / 1000, return_when=asyncio.FIRST_COMPLETED)
         batches: list[Batch] = []
+        size = 0
         for node in [node for node, request in self._requests.items() if request.done()]:
             response, offsets, asked = self._requests.pop(node).result()
             for topic, answers in response.topics if response else ():
                 for number, *answer in answers:
                     partition = TopicPartition(topic, number)
-                    if partition in partitions and self.positions.get(partition) == offsets[partition]:
-                        batches += self._take(partition, answer, asked)
+                    current = partition in partitions and self.positions.get(partition) == offsets[partition]
+                    if current and size < _UNPACKED_BYTES:
+                        for batch in self._take(partition, answer, asked):
+                            batches.append(batch)
+                            size += len(batch.data)
         return batches
 
     async def close(self) -> None:
@@ -116,7 +121,7 @@ class Fetcher:
         if data:
             aborted = next((field for field in middle if isinstance(field, list)), ())
             batch, self.positions[partition] = unpack(partition, data, self.positions[partition], aborted)
-            batches = [batch] if batch else []
+            batches = [batch] if batch or batch.skipped else []
         self.ends[partition] = end
         if self.positions[partition] >= end:
             self.caught_up[partition] = asked

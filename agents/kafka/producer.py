@@ -5,6 +5,7 @@ import logging
 import zlib
 from collections import deque
 from collections.abc import Iterable
+from itertools import chain
 from types import TracebackType
 from typing import NamedTuple, Self
 
@@ -67,7 +68,8 @@ class Producer:
                     await _send_next_batches(client, queues, offsets)
                 except errors.KafkaError as error:
                     await self.close()
-                    topics = ", ".join(sorted({topic for topic, *_ in unplaced or queues}))
+                    unplaced, queues = [*unplaced, *chain.from_iterable(queues.values())], {}
+                    topics = ", ".join(sorted({record.topic for record in unplaced}))
                     if not (error.retriable or isinstance(error, _LOST_PLACE)):
                         raise OffkilterError(f"cannot write to {topics}: {error}") from error
                     log.warning("Cannot write to %s yet, and will try again: %s", topics, error)
@@ -95,7 +97,14 @@ class Producer:
 
 
 async def _place(client: AIOKafkaProducer, records: list[Record]) -> dict[tuple[str, int], deque[Record]]:
-    counts = {topic: len(await client.partitions_for(topic)) for topic in {record[0] for record in records}}
+    counts = {}
+    for topic in {record[0] for record in records}:
+        try:
+            counts[topic] = len(await client.partitions_for(topic))
+        except errors.UnknownTopicOrPartitionError:
+            if await client.client.force_metadata_update():  # so it is no outage
+                raise OffkilterError(f"the topic {topic} has been deleted") from None
+            raise
     queues: dict[tuple[str, int], deque[Record]] = {}
     for record in records:
         topic, key, _, partition = record

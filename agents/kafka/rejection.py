@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from offkilter.agents.kafka.batch import Batch
+from offkilter.agents.kafka.batch import MAX_UNPACKED_BYTES, Batch
 from offkilter.agents.kafka.producer import Record
 from offkilter.agents.metrics.pipeline import REJECTED
 from offkilter.agents.records import identify, to_json
@@ -25,6 +25,21 @@ def rejected_message(topic: str, partition: int, batch: Batch, at: int, reason: 
         original=value[:MAX_ORIGINAL_BYTES],
         truncated=len(value) > MAX_ORIGINAL_BYTES or len(key or b"") > MAX_KEY_BYTES,
     )
+
+
+def rejected_batches(batch: Batch) -> list[Rejected]:
+    return [
+        Rejected(
+            id=identify(*batch.partition, offsets.start, offsets.stop),
+            reason="unreadable",
+            detail=f"a compressed batch of {len(offsets)} messages does not unpack within {MAX_UNPACKED_BYTES} bytes",
+            topic=batch.partition.topic,
+            partition=batch.partition.partition,
+            offset=offsets.start,
+            truncated=True,
+        )
+        for offsets in batch.skipped
+    ]
 
 
 def publish(topic: str, rejections: list[Rejected]) -> list[Record]:

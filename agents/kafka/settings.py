@@ -127,9 +127,11 @@ class Checkpoints(Options):
 class ClusterSettings(Options):
     name: Name = "offkilter"
     """The prefix of groups and topics. Workers of one name share the work."""
-    broker: Annotated[str, BeforeValidator(_join_addresses), AfterValidator(_check_addresses)] = (
-        "localhost:9092"
-    )
+    broker: Annotated[
+        str,
+        BeforeValidator(_join_addresses, json_schema_input_type=str | list[str]),
+        AfterValidator(_check_addresses),
+    ] = "localhost:9092"
     """`HOST:PORT`, or several. `embedded` needs no Kafka and keeps nothing over a restart."""
     security: Security = Security()
     """TLS and SASL."""

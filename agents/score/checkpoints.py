@@ -58,10 +58,10 @@ class Restorer:
     def add(self, value: bytes) -> Timeline | None:
         """The timeline that this part completes, if it does. Raises `ValueError` if the part is damaged."""
         part: Part = _read_part(value)
-        assembly = _Assembly() if part.number == 0 else self._assemblies.get(part.checkpoint)
-        self._assemblies.pop(part.checkpoint, None)
-        if assembly is None or assembly.expected != part.number:  # compaction has begun to remove it
+        assembly = self._assemblies.get(part.checkpoint) or _Assembly()
+        if part.number != assembly.expected:  # it was written twice, or compaction has removed one before it
             return None
+        self._assemblies.pop(part.checkpoint, None)
         assembly.expected += 1
         assembly.piece.append(part.data)
         if part.ends_piece:

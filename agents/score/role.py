@@ -17,7 +17,7 @@ from offkilter.agents.kafka.adapter import Link
 from offkilter.agents.kafka.batch import Batch
 from offkilter.agents.kafka.fetcher import now
 from offkilter.agents.kafka.producer import Record
-from offkilter.agents.kafka.rejection import publish, rejected_message
+from offkilter.agents.kafka.rejection import publish, rejected_batches, rejected_message
 from offkilter.agents.kafka.role import Role
 from offkilter.agents.kafka.settings import ClusterSettings
 from offkilter.agents.kafka.topics import check_counts
@@ -33,6 +33,7 @@ from offkilter.models.options import SECOND
 log = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 5
+_LARGE_BYTES = 20_000  # of frames: about a millisecond of work
 
 
 class Bookmark(msgspec.Struct):
@@ -67,6 +68,8 @@ class ScoreRole(Role):
                 slot = Slot(bookmark.checkpoint, Restorer(self._make_engine))
             slots[at.partition] = slot
         self.store.slots = slots
+        if new := sum(slot.restorer is not None for slot in slots.values()):
+            log.info("Recovering %d partitions", new)
         gc.collect()  # the engines of lost partitions, before others are loaded
 
     async def assign(self, owned: set[TopicPartition]) -> set[TopicPartition]:
@@ -118,10 +121,10 @@ class ScoreRole(Role):
         for batch in batches:
             timeline = timelines[batch.partition.partition]
             results = timeline.consume(batch.values)
-            timeline.offset = int(batch.offsets[-1]) + 1
+            timeline.offset = self._link.positions[batch.partition]
             records += self._publish(batch, results)
             oldest += [results.oldest] if results.oldest else []
-            if len(batch) > 1 or len(batch.values[0]) > 10_000:
+            if len(batch.data) > _LARGE_BYTES:
                 await asyncio.sleep(0)  # HTTP and the other roles get a turn
         await self._link.producer.write(records)
         if oldest:
@@ -134,11 +137,11 @@ class ScoreRole(Role):
                 self._saving = self._link.spawn(self._saver.write(snapshots))
 
     async def pause(self, stopping: bool) -> None:
-        if stopping:
-            if self._saving:
-                await self._saving
-            while snapshots := self._saver.take(self._saver.changed()):
-                await self._saver.write(snapshots)
+        if self._saving:
+            await self._saving
+        while stopping and (snapshots := self._saver.take(self._saver.changed())):
+            await self._commit(self._link.positions)  # in case time runs out
+            await self._saver.write(snapshots)
         await self._commit(self._link.positions)
 
     def _publish(self, batch: Batch, results: Results) -> list[Record]:
@@ -146,6 +149,7 @@ class ScoreRole(Role):
         anomalies = results.anomalies
         if self._settings.backfill == "skip":
             anomalies = [anomaly for anomaly in anomalies if not anomaly.backfill]
+        results.rejected += rejected_batches(batch)
         for at, cause in results.unreadable:
             results.rejected.append(
                 rejected_message(*batch.partition, batch, at, "unreadable", f"it is not a frame: {cause}")

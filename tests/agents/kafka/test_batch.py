@@ -68,3 +68,15 @@ def test_highly_compressed_batches_are_unpacked_a_few_at_a_time():
     data = b"".join(build(offset, plain(bytes(3 << 20)), CODECS["zstd"]) for offset in range(10))
     batch, following = unpack(PARTITION, data, 0)
     assert len(batch) == following == 2
+
+
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+def test_a_batch_that_unpacks_past_the_limit_is_skipped_alone(codec, monkeypatch):
+    monkeypatch.setattr("offkilter.agents.kafka.batch.MAX_UNPACKED_BYTES", 100_000)
+    data = (
+        build(0, plain(b"a"))
+        + build(1, plain(bytes(99_000), bytes(2000)), CODECS[codec])
+        + build(3, plain(b"b"))
+    )
+    batch, following = unpack(PARTITION, data, 0)
+    assert (batch.values, batch.skipped, following) == ([b"a", b"b"], [range(1, 3)], 4)

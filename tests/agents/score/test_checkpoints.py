@@ -45,6 +45,11 @@ def test_one_with_a_part_missing_never_counts(missing):
     assert restore(checkpoint(1, b"a", b"b") + torn) == [(1, [b"a", b"b"])]
 
 
+def test_parts_that_a_retry_wrote_twice_count_once():
+    values = checkpoint(1, b"a", b"b", b"c")
+    assert restore([values[n] for n in (0, 1, 0, 1, 2, 2, 3, 3)]) == [(1, [b"a", b"b", b"c"])]
+
+
 def test_two_writers_parts_are_not_mixed():
     values = chain.from_iterable(zip_longest(checkpoint(1, b"a", b"b"), checkpoint(2, b"c", b"d", b"e")))
     assert restore(filter(None, values)) == [(1, [b"a", b"b"]), (2, [b"c", b"d", b"e"])]
