@@ -42,7 +42,7 @@ def measure(broker: str, series: int = SERIES) -> dict[str, str]:
             stopped, whole = time.monotonic(), "before all is saved" not in worker.output
         return {
             f"{series:,} series: from assignment until scoring again": f"{scoring - assigned:.1f} s",
-            f"and until caught up, with {repeated / series:.0f} readings a series repeated": f"{caught_up - assigned:.1f} s",
+            f"and caught up, after repeating {repeated:,.0f} readings": f"{caught_up - assigned:.1f} s",
             "SIGTERM until exit": f"{stopped - caught_up:.1f} s, {'all' if whole else 'not all'} saved",
             "A checkpoint": f"{saved * PARTITIONS / series:,.0f} bytes a series",
         }

@@ -1,6 +1,7 @@
 """From a source's messages to the rows of frames."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from aiokafka import TopicPartition
@@ -88,7 +89,9 @@ class Framer:
         cursor.mark = int(sent[-1])
         rows["position"] = batch.offsets << frames.ORDINAL_BITS
         rows["origin"] = len(self._origins)
-        self._origins.append(frames.Origin(*batch.partition, cursor.generation))
+        self._origins.append(
+            frames.Origin(batch.partition.topic, batch.partition.partition, cursor.generation)
+        )
         hold = bool(source.lateness) or (spread and (not source.keyed or batch.keyless))
         rows["flags"] = hold * frames.HOLD + (sent < cursor.history_end) * frames.BACKFILL
 
@@ -100,8 +103,8 @@ class Framer:
             return found
         rest = await self._decode(messages[others], common[others], decode)
         stencils.learn(shapes, rest)
-        columns = map(np.concatenate, zip(found, rest._replace(message=others[rest.message]), strict=True))
-        both = Found(*columns)
+        pairs: Iterator[Any] = zip(found, rest._replace(message=others[rest.message]), strict=True)
+        both = Found._make(np.concatenate(pair) for pair in pairs)
         return both.take(both.message.argsort(kind="stable"))
 
     async def _decode(self, messages: Batch, common: Records, decode: Decode) -> Found:

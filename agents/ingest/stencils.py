@@ -47,7 +47,7 @@ class Found(NamedTuple):
     value: Floats
 
     def take(self, which: Ints) -> Self:
-        return type(self)(*(column.take(which) for column in self))
+        return self._make(column.take(which) for column in self)
 
 
 _NOTHING = Found(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))

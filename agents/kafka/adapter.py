@@ -255,7 +255,7 @@ class Link:
                     await self._locate(lost)
                 batches = await fetcher.fetch(self._reading - self.resting, self._unsettled)
                 done = asyncio.get_running_loop().create_future()
-                await channel.put((batches, done))
+                await channel.put((batches, done))  # type: ignore[arg-type]
                 await done
             self.progress = time.monotonic()
             if not any(fetcher.lag().values()):

@@ -228,20 +228,20 @@ def _index_batches(data: Bytes, table: NDArray[np.uint32], headers: Records) -> 
     """Returns the number of whole batches, or -1 if one is damaged. A fetch may end in part of one."""
     at = found = 0
     while at + 12 <= len(data):
-        end = at + 12 + _big_endian(data, at + 8, np.int64(4))
+        end = at + 12 + _big_endian(data, at + 8, 4)
         if end > len(data):
             break
         if end < at + _HEADER_BYTES or data[at + 16] != 2:
             return -1
-        if _crc(data[at + 21 : end], table) != _big_endian(data, at + 17, np.int64(4)):
+        if _crc(data[at + 21 : end], table) != _big_endian(data, at + 17, 4):
             return -1
         header = headers[found]
-        header.offset = _big_endian(data, at, np.int64(8))
+        header.offset = _big_endian(data, at, 8)
         header.attributes = data[at + 22]
-        header.next = header.offset + _big_endian(data, at + 23, np.int64(4)) + 1
-        header.time = _big_endian(data, at + (35 if header.attributes & _APPEND_TIME else 27), np.int64(8))
-        header.producer = _big_endian(data, at + 43, np.int64(8))
-        header.count = _big_endian(data, at + 57, np.int64(4))
+        header.next = header.offset + _big_endian(data, at + 23, 4) + 1
+        header.time = _big_endian(data, at + (35 if header.attributes & _APPEND_TIME else 27), 8)
+        header.producer = _big_endian(data, at + 43, 8)
+        header.count = _big_endian(data, at + 57, 4)
         header.start, header.end = at + _HEADER_BYTES, end
         at = end
         found += 1

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from typing import Any, Protocol, TypeVar
 
 import faust
+import faust.app.base
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.structs import OffsetAndMetadata
@@ -50,7 +51,7 @@ class App(faust.App):
 
     mundane_level = "debug"
 
-    class BootStrategy(faust.App.BootStrategy):  # type: ignore[name-defined,misc]
+    class BootStrategy(faust.app.base.BootStrategy):
         enable_kafka_producer = False
 
     def __init__(self, group: str, hooks: Hooks) -> None:

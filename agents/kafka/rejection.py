@@ -32,7 +32,7 @@ def rejected_batches(batch: Batch) -> list[Rejected]:
         Rejected(
             id=identify(*batch.partition, offsets.start, offsets.stop),
             reason="unreadable",
-            detail=f"a compressed batch of {len(offsets)} messages does not unpack within {MAX_UNPACKED_BYTES} bytes",
+            detail=f"a batch of {len(offsets)} messages does not unpack within {MAX_UNPACKED_BYTES} bytes",
             topic=batch.partition.topic,
             partition=batch.partition.partition,
             offset=offsets.start,

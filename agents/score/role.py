@@ -152,7 +152,14 @@ class ScoreRole(Role):
         results.rejected += rejected_batches(batch)
         for at, cause in results.unreadable:
             results.rejected.append(
-                rejected_message(*batch.partition, batch, at, "unreadable", f"it is not a frame: {cause}")
+                rejected_message(
+                    self._readings,
+                    batch.partition.partition,
+                    batch,
+                    at,
+                    "unreadable",
+                    f"it is not a frame: {cause}",
+                )
             )
         records = []
         for kind, topic, published in (

@@ -22,20 +22,18 @@ class Worker:
         with urlopen(self._url + path, timeout=30) as response:
             return response.read().decode()
 
-    def samples(self, name, **labels):
-        return [
-            sample
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        return sum(
+            sample.value
             for family in text_string_to_metric_families(self.get("/metrics"))
             for sample in family.samples
             if sample.name == f"offkilter_{name}" and labels.items() <= sample.labels.items()
-        ]
-
-    def metric(self, name, **labels):
-        return sum(sample.value for sample in self.samples(name, **labels))
+        )
 
     def partitions(self):
         """How many it is scoring."""
-        return sum(sample.labels["topic"].endswith(".readings") for sample in self.samples("lag_messages"))
+        return self.metric("partitions")
 
     def ready(self):
         try:
@@ -70,7 +68,7 @@ class Pipeline:
 
     def start(self, roles="ingest,score", **changes):
         port = free_port()
-        config = {**self.config, "http": {"port": port, "exported_series": 0}, **changes}
+        config = {**self.config, "http": {"port": port}, "metrics": {"series": 0}, **changes}
         return Worker(self._offkilter.start("worker", "--roles", roles, config=config), port)
 
     def run(self, *arguments, **options):
