@@ -1,6 +1,7 @@
 """What a running worker lets the metrics, the probes and the page see."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Mapping
 from typing import Protocol
 
@@ -32,9 +33,24 @@ class Observed(Protocol):
     def held(self) -> int: ...
 
 
+class Pace:
+    """Long work shares the loop with scoring. Giving way more often would leave it waiting behind batches."""
+
+    _TURN_SECONDS = 0.02
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+
+    async def give_way(self) -> None:
+        if time.monotonic() - self._began > self._TURN_SECONDS:
+            await asyncio.sleep(0)
+            self._began = time.monotonic()
+
+
 async def in_turn(worker: Observed) -> AsyncIterator[tuple[int, Engine]]:
-    """Each partition with its engine. Scoring runs between one and the next, and may give a partition up."""
+    """Each partition with its engine. Scoring may run between one and the next, and give a partition up."""
+    pace = Pace()
     for partition in sorted(worker.engines):
         if (engine := worker.engines.get(partition)) is not None:
             yield partition, engine
-            await asyncio.sleep(0)
+            await pace.give_way()

@@ -1,6 +1,5 @@
 """The gauges of single series."""
 
-import asyncio
 import math
 from collections.abc import Iterator
 from datetime import timedelta
@@ -8,6 +7,7 @@ from datetime import timedelta
 from prometheus_client.core import GaugeMetricFamily
 
 from offkilter.agents.engine.engine import Engine
+from offkilter.agents.metrics.observed import Pace
 from offkilter.agents.records import Forecast
 from offkilter.models.kernel import Ints
 from offkilter.models.options import SECOND
@@ -27,7 +27,7 @@ _LEADS = {
 }
 _STEPS = 24
 
-_FORECASTS_A_TURN = 100  # and then scoring runs: about 10 ms of work
+_FORECASTS_A_TURN = 100  # about 10 ms of work
 
 _HELP = {
     "value": "The latest reading.",
@@ -51,6 +51,7 @@ class SeriesGauges:
             name: GaugeMetricFamily(f"offkilter_series_{name}", text, labels=["device", "metric", "ahead"])
             for name, text in _HELP.items()
         }
+        self._pace = Pace()
         self.count = 0
 
     def __iter__(self) -> Iterator[GaugeMetricFamily]:
@@ -78,7 +79,7 @@ class SeriesGauges:
         for start in range(0, len(wanted), _FORECASTS_A_TURN):
             for forecast in engine.forecast(_STEPS, wanted[start : start + _FORECASTS_A_TURN]):
                 self._add_forecast(forecast)
-            await asyncio.sleep(0)
+            await self._pace.give_way()
 
     def _add_forecast(self, forecast: Forecast) -> None:
         reach = forecast.points[-1].time - forecast.time

@@ -33,8 +33,8 @@ def worst_of(history: list[Anomaly]) -> Anomaly:
 
 def _summarise(history: list[Anomaly]) -> Incident:
     latest = max(history, key=lambda record: record.seq)
-    closed = latest.status == "closed"
-    outcome = {"status": "closed" if closed else "open", "kind": latest.kind, "reason": latest.reason}
-    return Incident(
-        **msgspec.structs.asdict(worst_of(history)) | outcome, ended=latest.time if closed else None
-    )
+    incident = Incident(**msgspec.structs.asdict(worst_of(history)))
+    incident.status, incident.kind, incident.reason = "open", latest.kind, latest.reason
+    if latest.status == "closed":
+        incident.status, incident.ended = "closed", latest.time
+    return incident

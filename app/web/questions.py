@@ -1,10 +1,10 @@
 """What one worker can be asked about the series it owns. The JSON passes between releases: only add to it."""
 
-import asyncio
 import heapq
 from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -13,12 +13,12 @@ import numpy as np
 from offkilter.agents.engine.engine import Engine
 from offkilter.agents.engine.output import ANOMALOUS, FREE, SeriesView, Survey
 from offkilter.agents.metrics.gravity import gravity
-from offkilter.agents.metrics.observed import STATES, Observed, in_turn
+from offkilter.agents.metrics.observed import STATES, Observed, Pace, in_turn
+from offkilter.agents.readings import Labels
 from offkilter.agents.records import Anomaly, Forecast, to_datetime
 from offkilter.models.kernel import Ints
 
-# Scoring gets a turn after this many names have been searched: about 5 ms of work.
-_NAMES_A_TURN = 5000
+_NAMES_A_TURN = 10_000  # about 5 ms of searching
 
 _STATE_NAMES = {state: name for name, state in STATES.items()}
 
@@ -117,16 +117,23 @@ async def _search(engine: Engine, question: Question) -> Ints:
     words = question.text.casefold().split()
     if not words and question.device is None:
         return np.arange(len(engine.survey().state))
-    names = list(engine.survey().series)
+    names, pace = list(engine.survey().series), Pace()
     rows: list[int] = []
     for start in range(0, len(names), _NAMES_A_TURN):
-        for row, series in enumerate(names[start : start + _NAMES_A_TURN], start):
-            if series and question.device in (None, series[0]):
-                text = " ".join([series[0], series[1], *map("=".join, series[2])]).casefold()
-                if all(map(text.__contains__, words)):
-                    rows.append(row)
-        await asyncio.sleep(0)
+        some = names[start : start + _NAMES_A_TURN]
+        found = [row for row, each in enumerate(some) if each and question.device in (None, each[0])]
+        if words:
+            texts = [f"{each[0]} {each[1]} {_spell(each[2])}".casefold() if each else "" for each in some]
+            for word in words:
+                found = [row for row in found if word in texts[row]]
+        rows += [start + row for row in found]
+        await pace.give_way()
     return np.array(rows, np.int64)
+
+
+@lru_cache(maxsize=1024)
+def _spell(labels: Labels) -> str:
+    return " ".join(map("=".join, labels))
 
 
 def _describe(survey: Survey, rows: Ints, limit: int) -> list[Found]:

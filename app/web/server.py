@@ -26,7 +26,7 @@ from offkilter.app.web.api import Api, reply
 from offkilter.app.web.archive import UnknownError
 from offkilter.app.web.assets import PLOTLY, STATIC
 from offkilter.app.web.settings import Http
-from offkilter.app.web.workers import Workers
+from offkilter.app.web.workers import Workers, first_cause
 from offkilter.models.errors import OffkilterError
 
 log = logging.getLogger(__name__)
@@ -86,7 +86,8 @@ async def _follow(worker: Observed, workers: Workers, begun: asyncio.Event) -> N
     while True:
         try:
             await workers.follow()
-        except Exception as error:
+        except Exception as failure:
+            error = first_cause(failure)
             foreseen = isinstance(error, OffkilterError | KafkaError)
             log.warning(
                 "Cannot follow controls and queries, and will try again: %s", error, exc_info=not foreseen

@@ -14,7 +14,7 @@ from offkilter.agents.controls import Control
 from offkilter.agents.kafka.producer import Producer
 from offkilter.app.settings import Settings, explain
 from offkilter.app.web.steering import Order, give
-from offkilter.app.web.workers import Workers
+from offkilter.app.web.workers import Workers, first_cause
 from offkilter.models.errors import OffkilterError
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ def with_workers(settings: Settings, work: Callable[[Workers], Awaitable[T]]) ->
     except TimeoutError:
         raise OffkilterError(f"Kafka at {settings.broker} did not answer in time") from None
     except ExceptionGroup as failures:
-        cause = failures.exceptions[0]
+        cause = first_cause(failures)
         raise OffkilterError(f"Kafka: {cause}") if isinstance(cause, KafkaError) else cause from None
 
 

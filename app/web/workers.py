@@ -78,7 +78,7 @@ class Workers:
         await self.archive.partitions("controls")
         await self.archive.partitions("queries")
         controls, queries = (TopicPartition(self._settings.topic(key), 0) for key in ("controls", "queries"))
-        async with self.archive.reader(wait_ms=500) as consumer:
+        async with self.archive.reader(wait_ms=500) as consumer, asyncio.TaskGroup() as answering:
             consumer.assign([controls, queries])
             ends = await consumer.end_offsets([controls, queries])
             consumer.seek(queries, ends[queries])
@@ -88,11 +88,13 @@ class Workers:
                 for place, records in (await consumer.getmany(timeout_ms=1000)).items():
                     for record in records:
                         try:
-                            await self._take(record, is_control=place == controls)
+                            self._take(record, place == controls, answering)
                         except msgspec.DecodeError as error:
                             log.warning("Passed over offset %d of %s: %s", record.offset, place.topic, error)
 
-    async def _take(self, record: ConsumerRecord[bytes, bytes], is_control: bool) -> None:
+    def _take(
+        self, record: ConsumerRecord[bytes, bytes], is_control: bool, answering: asyncio.TaskGroup
+    ) -> None:
         if not record.key or not record.value:
             return
         kind, asked = record.key[:1], record.key[1:]
@@ -101,12 +103,22 @@ class Workers:
         elif kind == _ANSWER and asked in self._asked:
             self._asked[asked].put_nowait(msgspec.json.decode(record.value, type=Answer))
         elif kind == _QUESTION and asked not in self._asked and self._own:
-            part = await answer(self._own, msgspec.json.decode(record.value, type=Question))
-            if part.partitions:
-                await self._say(_ANSWER + asked, _fit(part))
+            question = msgspec.json.decode(record.value, type=Question)
+            answering.create_task(self._reply(self._own, question, asked))
+
+    async def _reply(self, own: Observed, question: Question, asked: bytes) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(ANSWER_SECONDS):
+                if (part := await answer(own, question)).partitions:
+                    await self._say(_ANSWER + asked, _fit(part))
 
     async def _say(self, key: bytes, value: bytes) -> None:
         await self._producer.write([Record(self._settings.topic("queries"), key, value, 0)])
+
+
+def first_cause(error: Exception) -> Exception:
+    """What went wrong in `Workers.follow`, out of the groups that its tasks wrap it in."""
+    return first_cause(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
 
 
 def _fit(part: Answer) -> bytes:

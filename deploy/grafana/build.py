@@ -63,7 +63,8 @@ def series() -> Dashboard:
         return f"max(offkilter_series_{name}{{{SERIES}}})"
 
     def forecast(name: str) -> str:
-        return f'max(offkilter_series_{name}{{{SERIES}, ahead="$ahead"}} offset $ahead)'
+        # The millisecond keeps the query valid while a series is learning, and `ahead` is empty.
+        return f'max(offkilter_series_{name}{{{SERIES}, ahead="$ahead"}} offset ${{ahead}}1ms)'
 
     def now(name: str) -> str:
         # The range ends in the future, where Prometheus would go on repeating the last sample.

@@ -35,7 +35,9 @@ def test_feedback_changes_what_fires_and_holds_after_a_restart(pipeline):
         return [each for each in pipeline.records("anomalies") if each["status"] == "open"]
 
     workers = [pipeline.start(), pipeline.start("score")]
-    wait_for(lambda: [worker.metric("partitions") for worker in workers] == [1, 1], "a partition each")
+    workers[1].process.wait_for(
+        lambda: [worker.metric("partitions") for worker in workers] == [1, 1], "a partition each"
+    )
     send([*CALM, *CALM, 30])
     for worker in workers:
         wait_for(lambda worker=worker: api(worker, "incidents")["total"] == 3, "each to show all incidents")

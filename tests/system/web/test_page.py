@@ -70,7 +70,8 @@ def test_follow_an_incident_to_its_chart_silence_it_and_hear_no_more(offkilter, 
             demo.wait_for(lambda: told(webhook, "witness!") >= goal, "reminders of the other incident")
             return told(webhook, MARKUP)
 
-        assert after_reminders(3) == (quiet := after_reminders(5))
+        quiet = after_reminders(3)  # by when the silence has reached the alert role
+        assert after_reminders(5) == quiet
         page.get_by_label("Silences").get_by_role("button", name="End silence").click()
         dialog.get_by_role("button", name="End silence").click()
         demo.wait_for(lambda: told(webhook, MARKUP) > quiet, "reminders to start again")

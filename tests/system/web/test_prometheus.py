@@ -37,8 +37,9 @@ def test_every_panel_has_data_and_an_incident_fires_its_rule(pipeline, spawn, tm
     variables = {"__rate_interval": "1m"}
 
     def fill(text):
-        return re.sub(r"\$(\w+)", lambda name: variables[name[1]], text)
+        return re.sub(r"\$(?:(\w+)|\{(\w+)\})", lambda name: variables[name[1] or name[2]], text)
 
+    worker.wait_until_ready()
     wait_for(lambda: ask("query", query="offkilter_ready == 1")["result"], "a scrape of the ready worker")
     sensor = Sensor("pump-7")
     pipeline.produce(pipeline.source, [*sensor.says(noise(250)), {"value": "not JSON"}])

@@ -33,8 +33,10 @@ def open_report(offkilter, page, tmp_path):
     return open_report
 
 
-def test_replay(open_report, page):
-    assert open_report("replay")["incident"] == [90]
+def test_replay(open_report, page, tmp_path):
+    assert open_report("replay", "--scores", "scores.csv")["incident"] == [90]
+    with (tmp_path / "scores.csv").open(newline="") as file:
+        assert {(row["device"], row["metric"]) for row in csv.DictReader(file)} == {(MARKUP, "'=cmd()")}
     assert page.title() == "<b>.csv · Offkilter"
     page.get_by_label("Incidents", exact=True).get_by_role("link").click()
     expect(page.get_by_label("Incident", exact=True)).to_contain_text("spike since 2027-01-01 15:30:00")
