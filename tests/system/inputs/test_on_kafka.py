@@ -1,6 +1,10 @@
 """Every message format, derived metrics and groups, through Apache Kafka."""
 
 import json
+import re
+import signal
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +14,8 @@ from offkilter.agents.records import to_datetime
 from tests.agents.derived.fleets import POSITIVITY, SURVEILLANCE, regions
 from tests.agents.formats.samples import expected_readings, samples
 from tests.system.stream.pipeline import Pipeline, by_id
+
+CONSUMER = Path(__file__).parents[3] / "examples/consumer/consume.py"
 
 
 @pytest.fixture
@@ -80,3 +86,19 @@ def test_a_group_finds_what_replay_does_across_a_restart(pipeline, tmp_path):
     pipeline.start().wait_until_ready()
     found = pipeline.wait_for_records("anomalies", len(expected))
     assert by_id(record | {"backfill": False} for record in found) == by_id(expected)
+
+
+def test_the_example_consumer_drops_repeats_across_its_own_restart(pipeline, spawn):
+    def handled(*ids):
+        bodies = (json.dumps({"id": id, "status": "open", "summary": "-"}) for id in ids)
+        pipeline.produce(topic, ({"value": body} for body in bodies))
+        consumer = spawn(sys.executable, CONSUMER, pipeline.broker, topic, "seen.db")
+        consumer.wait_for(lambda: f"{ids[-1]} open" in consumer.output, "the last record")
+        consumer.signal(signal.SIGINT)
+        consumer.wait()
+        return re.findall(r"^(\w+) open", consumer.output, re.MULTILINE)
+
+    topic = pipeline.topic("anomalies")
+    pipeline.create(topic)
+    assert handled("a", "b", "a", "c") == ["a", "b", "c"]
+    assert handled("b", "c", "d") == ["d"]

@@ -1,0 +1,14 @@
+from typing import Annotated, Literal
+
+import typer
+
+Subject = Literal["config", "reading", "anomaly", "forecast", "rejected", "alert", "control"]
+
+
+def schema(subject: Annotated[Subject, typer.Argument(help="The configuration, or a record.")]) -> None:
+    """Print the JSON Schema of the configuration or of a record."""
+    import json
+
+    from offkilter.app.schemas import schema_of
+
+    print(json.dumps(schema_of(subject), indent=2))
