@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from offkilter.app.arguments import Config
+from offkilter.app.arguments import Config, Json
 from offkilter.app.files.arguments import FileArguments, Files, reads_files
 
 _N_SIGMAS = (1, 2, 3, 4, 5, 6)
@@ -13,12 +13,14 @@ def thresholds(
     files: Files,
     config: Config = None,
     scorer: Annotated[str, typer.Option(metavar="NAME", help="A scorer that the rules name.")] = "lowess",
+    json: Json = False,
     *,
     file_arguments: FileArguments,
 ) -> None:
     """Count each series' alarms at every n_sigma from 1 to 6, to choose one that can be acted on."""
     from collections import Counter
     from itertools import chain
+    from json import dumps
 
     from offkilter.agents.derived.engine import engine_for
     from offkilter.agents.engine.settings import Rule
@@ -49,5 +51,10 @@ def thresholds(
                     if record.status == "open" and scorer in record.scorers:
                         alarms[record.device, record.metric or "", n_sigma] += 1
     series = sorted({key[:2] for key in alarms})
-    rows = [(*name, *(str(alarms[*name, n_sigma]) for n_sigma in _N_SIGMAS)) for name in series]
-    print_table(("Device", "Metric", *(f"{n_sigma}σ" for n_sigma in _N_SIGMAS)), rows)
+    counts = {name: {n_sigma: alarms[*name, n_sigma] for n_sigma in _N_SIGMAS} for name in series}
+    if json:
+        for (device, metric), own in counts.items():
+            print(dumps({"device": device, "metric": metric, "alarms": own}))
+    else:
+        rows = [(*name, *map(str, own.values())) for name, own in counts.items()]
+        print_table(("Device", "Metric", *(f"n_sigma {n_sigma}" for n_sigma in _N_SIGMAS)), rows)

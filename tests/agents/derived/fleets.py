@@ -44,7 +44,7 @@ def month(number):
 
 
 def regions():
-    """Four years of tests. From month 30 all regions fall but `east`, which climbs; `west` flares up in month 20."""
+    """Four years of tests. From month 30 all fall but `east`, which climbs. `west` flares up in month 20."""
     random, rows = np.random.default_rng(0), []
     for number in range(48):
         turn = np.clip(number - 30, 0, 10)
