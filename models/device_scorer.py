@@ -61,6 +61,10 @@ class DeviceScorer(Scorer):
         return None
 
     @property
+    def published(self) -> bool:
+        return self.n_sigma is not None
+
+    @property
     def least_metrics(self) -> int:
         return 2
 

@@ -45,7 +45,7 @@ def correct(metric: Record, active: Any, miss: float) -> None:
 @kernel
 def follow(metric: Record, value: float, gain: float) -> None:
     """Smooth: a Kalman filter of a level, at its steady gain."""
-    metric.smooth += gain * (value - metric.smooth)
+    metric.smooth = value + (1 - gain) * (metric.smooth - value)
     metric.recent += (value - metric.recent) / RECENT_ROWS
     metric.last = value
 

@@ -22,7 +22,7 @@ from offkilter.models.dbn.network import (
 from offkilter.models.kernel import Record, Records, kernel
 
 FARTHEST = 8.0  # standard deviations; the network sees no more of a wild value than this
-PCA_ROUNDS = 6  # of subspace iteration; fine-tuning moves the components again anyway
+COMPONENT_GAIN = 2.0  # their deviation, which reaches into the curve of the first RBM's units
 LARGEST = 1e30  # in a sample, whose float32 holds little more
 
 _f4 = np.float32
@@ -36,39 +36,35 @@ def scale(metric: Record, offset: float) -> None:
 
 
 @kernel
-def fit_scales(metrics: Records, sample: Any) -> None:
-    """Each metric's range, mean and deviation, with its two highest and two lowest values pulled in."""
-    for index in range(len(metrics)):
-        highest = higher = high = -np.inf
-        lowest = lower = low = np.inf
-        for row in range(len(sample)):
-            value = float(sample[row, index])
-            if value > high:
-                highest, higher, high = (
-                    max(highest, value),
-                    max(higher, min(highest, value)),
-                    min(higher, value),
-                )
-            if value < low:
-                lowest, lower, low = min(lowest, value), min(lower, max(lowest, value)), max(lower, value)
-        metric = metrics[index]
-        if low >= high:
-            metric.mean, metric.deviation = (low if low == high else 0.0), 0.0
-            continue
-        count = total = squares = 0.0
-        for row in range(len(sample)):
-            value = float(sample[row, index])
-            if not math.isnan(value):
-                above = min(max(value, low), high) - low
-                count, total, squares = count + 1, total + above, squares + above * above
-        metric.low, metric.high, metric.mean = low, high, low + total / count
-        metric.deviation = math.sqrt(max(squares / count - (total / count) ** 2, 0.0))
+def fit_scale(metric: Record, sample: Any, column: int) -> None:
+    """Its range, mean and deviation, with its two highest and two lowest values pulled in."""
+    highest = higher = high = -np.inf
+    lowest = lower = low = np.inf
+    for row in range(len(sample)):
+        value = np.float64(sample[row, column])
+        if value > high:
+            high, higher = min(higher, value), max(higher, min(highest, value))
+            highest = max(highest, value)
+        if value < low:
+            low, lower = max(lower, value), min(lower, max(lowest, value))
+            lowest = min(lowest, value)
+    if low >= high:
+        metric.mean, metric.deviation = (low if low == high else 0.0), 0.0
+        return
+    count = total = squares = 0.0
+    for row in range(len(sample)):
+        value = np.float64(sample[row, column])
+        if not math.isnan(value):
+            above = min(max(value, low), high) - low
+            count, total, squares = count + 1, total + above, squares + above * above
+    metric.low, metric.high, metric.mean = low, high, low + total / count
+    metric.deviation = math.sqrt(max(squares / count - (total / count) ** 2, 0.0))
 
 
 @kernel
 def present(metrics: Records, trace: Record, sample: Any, row: int) -> None:
     for index in range(len(metrics)):
-        scale(metrics[index], float(sample[row, index]))
+        scale(metrics[index], np.float64(sample[row, index]))
     project(metrics, trace)
 
 
@@ -76,7 +72,7 @@ def present(metrics: Records, trace: Record, sample: Any, row: int) -> None:
 def fit_components(network: Record, metrics: Records, trace: Record, sample: Any, rounds: int) -> None:
     """PCA by subspace iteration, U ← orthonormalise(ZᵀZ U), which needs no width × width matrix.
 
-    Components with a variance above 1 are scaled down to it, so that width does not saturate the RBMs.
+    Components with a variance above 1 are scaled down alike, so that width does not saturate the RBMs.
     """
     width, units = len(metrics), min(len(metrics), len(trace.whole))
     product = np.zeros((units, width))
@@ -103,7 +99,7 @@ def fit_components(network: Record, metrics: Records, trace: Record, sample: Any
             shrink = math.sqrt(max(variance, 1.0)) if turn == rounds - 1 else 1.0
             for index in range(width):
                 product[unit, index] /= variance
-                metrics[index].loading[unit] = product[unit, index] / shrink
+                metrics[index].loading[unit] = product[unit, index] * COMPONENT_GAIN / shrink
         for unit in range(units):
             for index in range(width):
                 product[unit, index] = 0

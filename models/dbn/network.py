@@ -14,9 +14,10 @@ import numpy as np
 
 from offkilter.models.kernel import Record, Records, kernel, record
 
-CD_RATE = 0.01  # of contrastive divergence; Gaussian visible units diverge at much more
-HIDDEN_RATE = 2.0  # of back-propagation into the RBMs, as a multiple of the head's rate
-LOADING_RATE = 0.3  # and into the components
+CD_RATE = 0.02  # of contrastive divergence; Gaussian visible units diverge at much more
+HIDDEN_RATE = 15.0  # of back-propagation into the RBMs, as a multiple of the head's rate
+LOADING_RATE = 0.5  # and into the components
+VISIBLE_VARIANCE = 0.25  # that the first RBM puts down to noise
 WORST_ERROR = 1.5  # standard deviations; a larger error teaches no more than this
 FIRST_WEIGHT = 1.0  # weights start evenly spread within ± this
 
@@ -162,7 +163,7 @@ def contrastive_divergence(network: Record, trace: Record, layer: int) -> None:
         total = network.visible_bias[layer, below]
         for unit in range(units):
             total += network.weights[layer, unit, below] * sample[unit]
-        dream[below] = squash(total) if layer else total / _f4(8)
+        dream[below] = squash(total) if layer else total * _f4(VISIBLE_VARIANCE / 2)
     for unit in range(units):
         total = network.hidden_bias[layer, unit]
         for below in range(units):

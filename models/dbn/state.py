@@ -19,6 +19,7 @@ def columns(width: int, units: int, layers: int) -> dict[str, np.dtype[Any]]:
         alarmed="i8",  # rows for which some watch has been raised
         alarmed_at="i8",
         waited="i8",  # rows since the relations were last checked
+        restless="?",  # a related metric has unrest
         active=("f4", (layers + 1, units)),  # the network's view of the last row
         verdict=head,  # trained on labels: the log-odds of a fault
         suspicion="f8",  # their short average
@@ -44,6 +45,7 @@ def columns(width: int, units: int, layers: int) -> dict[str, np.dtype[Any]]:
         miss="f8",  # the variance of the forecast's error
         scaled="f4",
         novelty="f4",  # standard deviations outside the range of the sample
+        unrest="f4",  # the least novelty, for a while after its scale has moved
         waiting="?",  # has a reading that no check of the relations has seen
         related="?",  # the others explain it
         own=WATCH,  # on its value

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offkilter.models.bundle import Bundle, DeviceHistory, Progress
-from offkilter.models.dbn import learning, stream
+from offkilter.models.dbn import learning, relations, stream
 from offkilter.models.dbn.forecast import view
 from offkilter.models.dbn.network import new_trace, randomise, reconstruct
+from offkilter.models.dbn.preparation import smooth_row
+from offkilter.models.dbn.schedule import WARM_UP
 from offkilter.models.dbn.state import columns
 from offkilter.models.dbn.watch import SHIFT_ROWS
 from offkilter.models.device_scorer import Rows
@@ -61,7 +63,7 @@ class Model:
         model = cls.blank(len(bundle.metrics), units, layers)
         for name, field in model.arrays().items():
             field[...] = bundle.array(name, *field.shape)
-        model.state["device"]["age"] = stream.WARM_UP
+        model.state["device"]["age"] = WARM_UP
         model.state["metrics"]["joint"]["count"] = TRUST
         return model
 
@@ -101,7 +103,7 @@ def fit(
     model, tuning = Model.blank(width, units, layers), stream.Tuning(1e9, gain, pre_train, True, False)
     raw = np.concatenate([device.values for device in devices])
     values = np.concatenate(
-        [_smoothed(device, Model.blank(width, units, layers), tuning) for device in devices]
+        [_smoothed(device, Model.blank(width, units, layers), gain) for device in devices]
     )
     faulty = np.concatenate(
         [np.zeros(len(d.values), bool) if d.faulty is None else d.faulty for d in devices]
@@ -113,7 +115,8 @@ def fit(
     metrics["origin"] = np.nanmedian(values[~faulty], axis=0)
     healthy, faults = (_sample(_thinned(values[which]), metrics) for which in (~faulty, faulty))
     randomise(network)
-    learning.fit_scales(metrics, healthy)
+    for column, metric in enumerate(metrics):
+        learning.fit_scale(metric, healthy, column)
     learning.fit_components(network, metrics, trace, healthy, PCA_ROUNDS)
     for layer in range(layers if pre_train else 0):
         learning.pre_train(network, metrics, trace, healthy, layer, CD_STEPS)
@@ -141,10 +144,10 @@ def _sample(values: Floats, metrics: Records) -> NDArray[np.float32]:
     )
 
 
-def _smoothed(device: DeviceHistory, blank: Model, tuning: stream.Tuning) -> Floats:
-    rows = Rows.of(np.array(device.values, np.float64, order="C"), device.local)
-    _smooth(blank.state["device"], blank.state["metrics"][0], rows, tuning)
-    return rows.values
+def _smoothed(device: DeviceHistory, blank: Model, gain: float) -> Floats:
+    values = np.array(device.values, np.float64, order="C")
+    _smooth(blank.state["metrics"][0], values, np.isfinite(values), gain)
+    return values
 
 
 def _short_average(errors: Floats) -> Floats:
@@ -159,25 +162,27 @@ def _measure_errors(metrics: Records, errors: Floats) -> None:
         known = np.clip(column[np.isfinite(column)], -reach, reach)
         metric["joint"]["error_variance"] = np.mean(known**2)
         metric["joint"]["shift_variance"] = np.mean(_short_average(known) ** 2)
-    metrics["related"] = metrics["joint"]["error_variance"] < stream.UNEXPLAINED * metrics["deviation"] ** 2
+    metrics["related"] = (
+        metrics["joint"]["error_variance"] < relations.UNEXPLAINED * metrics["deviation"] ** 2
+    )
 
 
 def _fit_forecasts(model: Model, values: Floats, tuning: stream.Tuning) -> None:
     """The heads learn as they do in the stream, by being shown the rows in order."""
     state = {name: column.copy() for name, column in model.state.items()}
-    state["device"]["age"] = stream.WARM_UP
+    state["device"]["age"] = WARM_UP
     stream.run(state, Rows.of(np.ascontiguousarray(values), np.zeros(len(values), np.int64)), tuning)
     for name in "ahead", "reversion":
         model.state["metrics"][name] = state["metrics"][name]
 
 
 @kernel
-def _smooth(devices: Records, metrics: Records, rows: Rows, tuning: stream.Tuning) -> None:
-    for row in range(len(rows.values)):
-        stream.take(devices[0], metrics, rows.values[row], rows.fresh[row], rows.expected[row], tuning)
+def _smooth(metrics: Records, values: Floats, known: Any, gain: float) -> None:
+    for row in range(len(values)):
+        smooth_row(metrics, values[row], known[row], gain, False)
         for index in range(len(metrics)):
-            if rows.fresh[row, index]:
-                rows.values[row, index] = metrics[index].smooth
+            if known[row, index]:
+                values[row, index] = metrics[index].smooth
 
 
 @kernel

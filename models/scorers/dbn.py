@@ -11,6 +11,7 @@ from offkilter.models.bundle import Bundle, DeviceHistory, Progress, TrainableDe
 from offkilter.models.dbn import stream
 from offkilter.models.dbn.forecast import look_ahead
 from offkilter.models.dbn.network import new_trace
+from offkilter.models.dbn.schedule import ROUGHLY_TUNED
 from offkilter.models.dbn.state import columns
 from offkilter.models.dbn.training import Model, fit
 from offkilter.models.device_scorer import Rows
@@ -68,7 +69,7 @@ class Dbn(TrainableDevice):
         own, networks, metrics = (state[name][devices] for name in ("device", "network", "metrics"))
         lines = np.empty((2, len(devices), horizon, metrics.shape[1]))
         look_ahead(own, networks, metrics, new_trace(self.units, self.layers), self._gain, lines)
-        lines[:, own["age"] < stream.ROUGHLY_TUNED] = np.nan
+        lines[:, own["age"] < ROUGHLY_TUNED] = np.nan
         return lines[0], lines[1]
 
     def train(self, metrics: tuple[str, ...], devices: Sequence[DeviceHistory], progress: Progress) -> Bundle:
