@@ -57,10 +57,22 @@ class Scorer(Options, ABC):
     n_sigma: PositiveFloat | None = None
     """A surprise past this is anomalous. Without it, the series' own history sets the threshold."""
 
+    def __eq__(self, other: object) -> bool:
+        """By options alone, where pydantic would also compare the weights that have been loaded."""
+        return type(other) is type(self) and repr(other) == repr(self)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
     @property
     def threshold(self) -> float | None:
         """The surprise that scores 1, or None to have it calibrated."""
         return self.n_sigma
+
+    @property
+    def published(self) -> bool:
+        """Whether the options set its threshold, so that it is to behave just as its method says."""
+        return self.threshold is not None
 
     @property
     def basis(self) -> str:
