@@ -10,7 +10,7 @@ import time
 import traceback
 from pathlib import Path
 
-from benchmarks import backlog, commands, live, notification, scorers
+from benchmarks import backlog, commands, live, notification, recovery, scorers, soak
 from benchmarks.contenders import Offkilter, Peer
 from benchmarks.encoders import ENCODERS
 from benchmarks.feed import Shape
@@ -37,9 +37,13 @@ BACKLOGS = {
     "million-series": ("Offkilter, default scorers", Offkilter(), Shape(1_000_000)),
 }
 FORMATS = {f"{name}:{metrics}": Shape(2000, metrics, name) for metrics in (1, 10) for name in ENCODERS}
-OTHERS = {
+ON_KAFKA = {
     "live": live.measure,
     "notification": notification.measure,
+    "recovery": recovery.measure,
+    "soak": soak.measure,
+}
+OTHERS = ON_KAFKA | {
     "scorers": lambda _: scorers.measure(),
     "files": lambda _: commands.measure_files(),
     "train": lambda _: commands.measure_training(),
@@ -48,7 +52,7 @@ OTHERS = {
 SCRIPTS = ["decoding"]
 ROWS = [*BACKLOGS, *FORMATS, *OTHERS, *SCRIPTS]
 HEADLINE = [row for row in BACKLOGS if row.partition("-")[0] in ("offkilter", "streams", "quix", "faust")]
-LONG = ["notification", "100k-series", "million-series"]
+LONG = ["notification", "recovery", "soak", "100k-series", "million-series"]
 GROUPS = {
     "headline": HEADLINE,
     "rest": [row for row in [*BACKLOGS, *OTHERS, *SCRIPTS] if row not in HEADLINE + LONG],
@@ -116,7 +120,7 @@ def main() -> None:
     print(f"{os.cpu_count()} cores, with a load of {os.getloadavg()[0]:.1f} before the run\n", flush=True)
     with contextlib.ExitStack() as stack:
         broker = arguments.broker
-        if not broker and chosen & {*BACKLOGS, *FORMATS, "live", "notification"}:
+        if not broker and chosen & {*BACKLOGS, *FORMATS, *ON_KAFKA}:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kafka-")))
             # A row leaves a gigabyte or more behind.
             properties = {"log.segment.delete.delay.ms": 0}
