@@ -46,7 +46,7 @@ class Site:
         config = config | self.config | {"http": {"port": port}}
         worker = self._offkilter.start("worker", "--roles", roles, config=config, env=env)
         worker.url = f"http://127.0.0.1:{port}"
-        worker.wait_for(lambda: until in worker.output, until)
+        worker.wait_for(lambda: until in worker.output, until, timeout=240)  # it may have kernels to compile
         return worker
 
     def publish(self, topic, *records):

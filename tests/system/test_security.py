@@ -181,6 +181,9 @@ class Operator:
             for row in self.rows
             if row["resource"] == "topic"
         ]
+        self.make(topics)
+
+    def make(self, topics):
         for made in self._client.create_topics(topics).values():
             made.result()
 
@@ -208,11 +211,16 @@ def missing(rights):
     return {f"missing right: {right} on the {resource} {name}" for right, resource, name in rights}
 
 
-def test_check_names_the_right_to_create_a_missing_topic(cluster, files, offkilter, name):
-    operator = Operator(cluster, files, offkilter, "newcomer", name=name)
+def test_check_names_the_rights_to_create_a_topic_and_to_read_what_a_pattern_matches(
+    cluster, files, offkilter, name
+):
+    sources = [{"topic": "sensors"}, {"pattern": f"{name}-.*"}]
+    operator = Operator(cluster, files, offkilter, "newcomer", name=name, sources=sources)
+    operator.rights.remove(("Read", "pattern", f"{name}-.*"))
+    operator.make([admin.NewTopic(f"{name}-north", 1)])
     withheld = {("Create", "topic", f"{name}.state"), ("Create", "topic", "sensors")}
-    operator.grant(operator.rights - withheld)
-    operator.expect(missing(withheld))
+    operator.grant(operator.rights - withheld | {("Describe", "topic", f"{name}-north")})
+    operator.expect(missing(withheld | {("Read", "topic", f"{name}-north")}))
 
 
 def test_a_worker_runs_over_sasl_with_tls_on_the_printed_rights_alone(cluster, files, offkilter, name):
