@@ -58,7 +58,9 @@ def reply(content: Any, status: int = 200) -> web.Response:
 
 
 def in_words(view: SeriesView) -> str:
-    state = f"learning: {view.readings} of {view.needed} readings" if view.state == "learning" else view.state
+    # Where a scorer needs longer than the usual warm-up, `needed` only says "one more at least".
+    of = f" of {view.needed}" if view.needed > view.readings + 1 else ""
+    state = f"learning: {view.readings}{of} readings" if view.state == "learning" else view.state
     return "; ".join([state, *view.notes])
 
 

@@ -38,7 +38,7 @@ async def test_every_worker_gives_the_whole_picture(start):
             site.worker.feed(
                 f"pump-{number}", [*CALM, 40 + 5 * number], labels=(("site", f"Hall-{number % 2}"),)
             )
-        site.worker.feed(HOSTILE, CALM[:40])
+        site.worker.feed(HOSTILE, CALM[:10])
     assert all(sum(map(len, site.worker.engines.values())) for site in sites[:2])
     for site in sites:
         status = await site.get("/api/status")
@@ -50,12 +50,10 @@ async def test_every_worker_gives_the_whole_picture(start):
         found = await site.get("/api/series", q="PUMP-1 site=hall-1")
         assert [each["device"] for each in found["series"]] == ["pump-1", "pump-11"]
         name = {"device": HOSTILE, "metric": "temp"}
-        assert (await site.get("/api/series/state", **name))["words"].startswith(
-            "learning: 40 of 100 readings"
-        )
+        assert (await site.get("/api/series/state", **name))["words"].startswith("learning: 10 of ")
         day = (await site.get("/api/series/statistics", **name))["windows"][1]
-        assert (day["window"], day["count"], day["max"]) == ("1d", 40, max(CALM[:40]))
-        assert day["mean"] == pytest.approx(statistics.mean(CALM[:40]))
+        assert (day["window"], day["count"], day["max"]) == ("1d", 10, max(CALM[:10]))
+        assert day["mean"] == pytest.approx(statistics.mean(CALM[:10]))
         assert (
             len((await site.get("/api/series/forecast", device="pump-0", metric="temp", horizon=7))["points"])
             == 7

@@ -22,9 +22,10 @@ def test_feedback_changes_what_fires_and_holds_after_a_restart(pipeline):
     sensors = {device: Sensor(device) for device in ("marked", "unmarked", "relearnt")}
     assert {partition_of(device, 2) for device in sensors} == {0, 1}
 
-    def send(values):
-        for sensor in sensors.values():
-            pipeline.produce(pipeline.source, sensor.says(values))
+    def send(values, devices=tuple(sensors)):
+        pipeline.produce(
+            pipeline.source, [each for device in devices for each in sensors[device].says(values)]
+        )
 
     def learnt(worker):
         return {
@@ -59,8 +60,9 @@ def test_feedback_changes_what_fires_and_holds_after_a_restart(pipeline):
     workers[0].process.stop()
     workers[1].process.kill()
     worker = pipeline.start()
-    send([*CALM[:80], 30, *CALM[:10]])
-    wait_for(lambda: learnt(worker) == {"marked": 392, "unmarked": 392, "relearnt": 91}, "all to be scored")
+    send([*CALM, *CALM], ["marked", "unmarked"])
+    send([*CALM[:10], 30, *CALM[:10]])
+    wait_for(lambda: learnt(worker) == {"marked": 622, "unmarked": 622, "relearnt": 21}, "all to be scored")
     assert sorted(each["device"] for each in wait_for(lambda: len(opened()) >= 4 and opened())) == [
         "marked",
         "relearnt",
