@@ -16,7 +16,7 @@ cd - >/dev/null
 
 install -m 755 deploy/image/start.sh "$prefix/bin/start"
 mkdir "$prefix/kernels"
-# This also leaves the bytecode of every module that a worker imports, and of no other.
+# This also leaves bytecode for just the modules that scoring imports.
 NUMBA_CACHE_DIR="$prefix/compiled" "$prefix/bin/start" precompile --all
 rmdir "$prefix/kernels"
 mv "$prefix/compiled" "$prefix/kernels"

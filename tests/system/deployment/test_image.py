@@ -12,6 +12,7 @@ from offkilter.models.options import SECOND
 from tests.agents.alerts.services import BoltCloud, Twilio
 from tests.system.deployment.kubernetes import render
 from tests.system.deployment.pods import Image, Pod
+from tests.system.stream.pipeline import write_csv
 
 pytestmark = pytest.mark.timeout(900)  # building the image compiles every kernel
 
@@ -91,3 +92,25 @@ def test_the_chart_s_pods_poll_once_and_text_once_without_compiling(image, start
         assert kernels(pod.folders["/tmp"] / "kernels") == kernels(image.prefix / "kernels")
         assert all(json.loads(line)["message"] for line in pod.process.output.splitlines())
         assert "-secret" not in pod.process.output
+
+
+def test_the_training_job_writes_the_bundle_that_its_rules_name(start, tmp_path):
+    """ARIMA needs no torch, so the workers' image can stand in for the training one."""
+    claims = {"models": tmp_path / "models", "history": tmp_path / "history"}
+    for folder in claims.values():
+        folder.mkdir()
+    write_csv(claims["history"] / "past.csv", (value for _, value in Fleet(1, kinds=["probe"]).messages(300)))
+    values = {
+        "config": {"rules": [{"scorers": {"arima": {"bundle": "/bundles/temp"}}}]},
+        "bundles": {"volume": {"persistentVolumeClaim": {"claimName": "models"}}},
+        "training": {
+            "enabled": True,
+            "data": {"persistentVolumeClaim": {"claimName": "history"}},
+            "args": ["/data/past.csv"],
+        },
+    }
+    objects = render(values)
+    (job,) = (each for (kind, _), each in objects.items() if kind == "Job")
+    (pod,) = start(objects, job, claims=claims)
+    assert pod.process.wait(600) == 0
+    assert list((claims["models"] / "temp").glob("*.safetensors"))
