@@ -48,8 +48,9 @@ class Course:
         rules = [Rule(scorers={})]
         for rule in settings.rules:
             if "scorers" in rule.model_fields_set:
+                published = all(scorer.published for scorer in (rule.scorers or {}).values())
                 recorders = dict(
-                    self._enrol(name, scorer, scorer.bundle)
+                    self._enrol(name, scorer, scorer.bundle, published)
                     for name, scorer in (rule.scorers or {}).items()
                     if isinstance(scorer, Trainable) and scorer.bundle and (name in names or not names)
                 )
@@ -98,16 +99,21 @@ class Course:
         if failures:
             raise OffkilterError("; ".join(failures))
 
-    def _enrol(self, name: str, scorer: Any, folder: Path) -> tuple[str, SeriesRecorder | DeviceRecorder]:
+    def _enrol(
+        self, name: str, scorer: Any, folder: Path, published: bool
+    ) -> tuple[str, SeriesRecorder | DeviceRecorder]:
         """Rules that name the same bundle share one recorder."""
         if folder.exists() and not folder.is_dir():
             raise OffkilterError(f"the bundle {folder} must be a folder, and is a file")
         key = str(folder.resolve())
+        n_sigma = 1.0 if published else None  # which decides whether the engine takes counters as rates
         recorder = (
-            SeriesRecorder(tape=SeriesTape())
+            SeriesRecorder(n_sigma=n_sigma, tape=SeriesTape())
             if isinstance(scorer, TrainableSeries)
             else DeviceRecorder(
-                tape=DeviceTape(), least=scorer.model_copy(update={"bundle": None}).least_metrics
+                n_sigma=n_sigma,
+                tape=DeviceTape(),
+                least=scorer.model_copy(update={"bundle": None}).least_metrics,
             )
         )
         pupil = self._pupils.setdefault(key, _Pupil(name, scorer, recorder))

@@ -10,7 +10,7 @@ from pydantic import InstanceOf
 from offkilter.agents.readings import Series
 from offkilter.models.bundle import DeviceHistory
 from offkilter.models.device_scorer import DeviceScorer, Rows
-from offkilter.models.kernel import Ints, Records
+from offkilter.models.kernel import Floats, Ints, Records
 from offkilter.models.scorer import SeriesScorer, State
 
 MOST_STEPS = 3_000_000
@@ -71,12 +71,14 @@ class DeviceTape(_Tape):
         for own in groups(np.unique(cells, axis=0, return_inverse=True)[1]):
             names = [series[cell] for cell in cells[own[0]].tolist()]
             metrics = tuple(metric for _, metric, _ in names)
-            self._keep(rows.local[own], rows.values[own], (timeline, names[0][0]), metrics)
+            device = timeline, names[0][0]
+            for part in np.split(own, 1 + np.flatnonzero(rows.settled[own[1:]])):
+                self._keep(rows.local[part], rows.values[part], device, metrics, rows.settled[part[0]])
 
     def devices(self, faults: Mapping[Device, list[Ints]]) -> tuple[tuple[str, ...], list[DeviceHistory]]:
         """The set of metrics with the most rows, and the history of each device that has them all."""
         counts: dict[tuple[str, ...], int] = defaultdict(int)
-        for local, _, _, metrics in self._parts:
+        for local, _, _, metrics, _ in self._parts:
             counts[metrics] += len(local)
         chosen = max(counts, key=counts.__getitem__, default=())
         return chosen, list(self._histories(chosen, faults))
@@ -84,8 +86,12 @@ class DeviceTape(_Tape):
     def _histories(
         self, chosen: tuple[str, ...], faults: Mapping[Device, list[Ints]]
     ) -> Iterator[DeviceHistory]:
-        parts = defaultdict(list)
-        for local, values, device, metrics in self._parts:
+        parts: dict[Device, list[tuple[Ints, Floats]]] = defaultdict(list)
+        last_metrics: dict[Device, tuple[str, ...]] = {}
+        for local, values, device, metrics, afresh in self._parts:
+            if afresh and metrics == last_metrics.get(device):  # one has proved to be a counter, say
+                parts.pop(device, None)
+            last_metrics[device] = metrics
             if set(chosen) <= set(metrics):
                 parts[device].append((local, values[:, [metrics.index(metric) for metric in chosen]]))
         for device, own in parts.items():
@@ -115,7 +121,10 @@ class DeviceRecorder(DeviceScorer):
         return self.least
 
     def columns(self, width: int) -> dict[str, np.dtype[Any]]:
-        return {}
+        return {"begun": np.dtype("?")}
 
     def score(self, state: State, rows: Rows) -> None:
-        pass
+        """Marks as `settled` each row at which the engine has started its device afresh."""
+        devices, firsts = np.unique(rows.device, return_index=True)
+        rows.settled[firsts] = ~state["begun"][devices]
+        state["begun"][devices] = True

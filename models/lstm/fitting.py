@@ -55,7 +55,7 @@ def fit(
     A lesson is one series' inputs and targets, a line a reading. A line of targets that is all NaN is
     not learnt.
     """
-    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else "cpu"
     inputs, targets = (torch.from_numpy(np.concatenate(part)) for part in zip(*lessons, strict=True))
     usable = ~targets.isnan().all(1)
     stretches = _stretches([len(lesson[0]) for lesson in lessons], usable)

@@ -14,6 +14,7 @@ from offkilter.models.lstm import series as view
 from offkilter.models.lstm.design import Design, Dropout, Layers, Rate, Units, Window
 from offkilter.models.lstm.network import Network
 from offkilter.models.scorer import State
+from offkilter.models.watches import INSTANT, Watch
 
 _load_shipped = cache(Bundle.load)
 
@@ -24,6 +25,7 @@ class Lstm(Design, TrainableSeries):
     kind: ClassVar[str] = "lstm"
     shipped: ClassVar[Path] = Path(view.__file__).parent / "weights" / "general"
     loss: ClassVar[str] = "likelihood"
+    watches: ClassVar[tuple[Watch, ...]] = (INSTANT,)
 
     units: Units = 24
     layers: Layers = 1
@@ -45,6 +47,7 @@ class Lstm(Design, TrainableSeries):
 
     @property
     def basis(self) -> str:
+        self.columns()  # refuses an unsuitable bundle before any series needs it
         return self._weights.digest
 
     def columns(self) -> dict[str, np.dtype[Any]]:

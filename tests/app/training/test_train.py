@@ -5,14 +5,11 @@ import time
 import numpy as np
 import polars as pl
 import pytest
-import yaml
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 from scipy.signal import lfilter
-from typer.testing import CliRunner
 
 import offkilter.models.lstm
-from offkilter.app.cli import cli
 from offkilter.app.training import tapes
 from offkilter.models.bundle import Bundle
 from offkilter.models.errors import OffkilterError
@@ -20,18 +17,6 @@ from tests.models.lstm.machines import METRICS, SPIN, washer
 
 START = 1_799_020_800
 TINY = {"units": 4, "layers": 1, "updates": 2}
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    """A command, run in this process so that torch is imported once."""
-    monkeypatch.chdir(tmp_path)
-
-    def invoke(*arguments, rules, **config):
-        (tmp_path / "config.yaml").write_text(yaml.safe_dump({"rules": rules, **config}))
-        return CliRunner().invoke(cli, [*arguments, "--config", "config.yaml"], catch_exceptions=False)
-
-    return invoke
 
 
 def table(device, values, names=METRICS):
@@ -82,6 +67,15 @@ def test_each_bundle_learns_from_the_series_of_its_own_rule(run, tmp_path):
 
     found = [Bundle.load(tmp_path / name, "arima").arrays["ar"][0] for name in ("most", "fast")]
     assert found == pytest.approx([0.8, -0.5], abs=0.06)
+
+
+@pytest.mark.parametrize(("n_sigma", "most"), [(None, 2), (3, 30_000)], ids=["as a rate", "as published"])
+def test_a_counter_is_learnt_as_it_will_be_scored(run, tmp_path, n_sigma, most):
+    table("meter", np.resize([30.0, 120], (400, 1)).cumsum(axis=0), ["energy"]).write_csv("meter.csv")
+
+    run("train", "meter.csv", rules=[{"scorers": {"llad": TINY | {"bundle": "b", "n_sigma": n_sigma}}}])
+
+    assert Bundle.load(tmp_path / "b", "llad").arrays["bins"].max() == pytest.approx(most, rel=0.01)
 
 
 def test_labels_reach_a_device_model_for_their_own_device_alone(run, tmp_path):
