@@ -31,8 +31,8 @@ def live(main: Coroutine[Any, Any, None]) -> NoReturn:
 
     signal.signal(signal.SIGTERM, on_signal)
     signal.signal(signal.SIGINT, on_signal)
-    # They log each retry of what the roles report once, or wait out.
-    for library in ("aiokafka", "mode"):
+    # They, and Faust's classes in the driver, log each retry of what the roles report once or wait out.
+    for library in ("aiokafka", "mode", "offkilter.agents.kafka.driver"):
         logging.getLogger(library).setLevel(
             logging.NOTSET if log.isEnabledFor(logging.DEBUG) else logging.CRITICAL
         )

@@ -88,9 +88,7 @@ class Worker:
     async def run(self) -> None:
         """Until it is cancelled, when it saves its work, or until a role fails."""
         await asyncio.gather(self._reach_cluster(), asyncio.to_thread(self._warm_up))
-        # Decoding makes short-lived objects by the thousand, and the collector need not look at each.
-        gc.freeze()
-        gc.set_threshold(50_000, 20, 100)
+        _prepare_memory()
         try:
             await asyncio.gather(
                 *(link.run(self._roles[name]) for name, link in self._links.items()), self._report()
@@ -148,3 +146,12 @@ class Worker:
             if report := self._backlog.report():
                 log.info("%s", report)
             await asyncio.sleep(_REPORT_SECONDS if self._backlog.seconds else _REPORT_SECONDS / 5)
+
+
+def _prepare_memory() -> None:
+    # Decoding makes short-lived objects by the thousand, and the collector need not look at each.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    # glibc maps fresh pages for any block larger than the largest yet freed, up to 32 MB, and unmaps them
+    # after. Freeing one of about that size saves a page fault for every 4 KB of every fetch.
+    bytes(31 << 20)

@@ -5,7 +5,6 @@ it costs 200 µs a message, and commits offsets whose outputs were never written
 """
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
 from typing import Any, Protocol, TypeVar
 
@@ -48,8 +47,6 @@ class Hooks(Protocol):
 
 class App(faust.App):
     """One consumer group, with no Faust producer, web server or files."""
-
-    mundane_level = "debug"
 
     class BootStrategy(faust.app.base.BootStrategy):
         enable_kafka_producer = False
@@ -129,7 +126,6 @@ class App(faust.App):
 
 
 class _GroupThread(stock.AIOKafkaConsumerThread):
-    logger = logging.getLogger("mode.threads")  # its complaints of a busy loop are that library's
     app: App
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
@@ -169,7 +165,6 @@ class _GroupThread(stock.AIOKafkaConsumerThread):
 
 
 class _Consumer(stock.Consumer):
-    mundane_level = "debug"
     app: App
     _ends: Mapping[Any, int] = {}
     """Of the changelogs being recovered."""
