@@ -20,7 +20,8 @@ OVERRUN = 2  # times that far are searched, for the latest time and so that an o
 POINTS = 64  # closer together near the present
 LIKELY = 0.6  # of the interval's reach that the forecast must pass a limit by: about nine chances in ten
 CONFIRMED = 2  # checks in a row that open a breach, or close one
-PATIENCE = 0.12  # share of the time left for which it must be foreseen, and by which it may recede
+PATIENCE = 0.15  # share of the time left for which it must be foreseen before it opens
+RECEDING = 0.08  # share of the time left by which it may move away meanwhile
 URGENT_TIME, URGENT_READINGS = HOUR, 2  # a breach this near is critical; the longer holds
 NEVER = -(1 << 62)
 
@@ -53,12 +54,15 @@ def look_ahead(options: ForecastSettings, origins: Records) -> Ints:
 
 
 def watch(
-    breaches: Records, rows: Ints, limits: Floats, origins: Records, future: Projection
+    breaches: Records, rows: Ints, limits: Floats, origins: Records, outside: Records, future: Projection
 ) -> tuple[Ints, Records]:
-    """Which of these series have a breach to report or to close, and their crossings."""
+    """Which of these series have a breach to report or to close, and their crossings.
+
+    `outside` marks those whose last few readings were all past a limit.
+    """
     crossings, told = np.zeros(len(rows), CROSSING), np.zeros(len(rows), bool)
     value, reach, time = map(np.ascontiguousarray, (future.value, future.reach, future.time))
-    _watch(breaches, rows, limits, origins, time, value, reach, crossings, told)
+    _watch(breaches, rows, limits, origins, outside, time, value, reach, crossings, told)
     return np.flatnonzero(told), crossings
 
 
@@ -75,6 +79,7 @@ def report(incidents: Incidents, series: Series, origin: Record, limits: Floats,
         summary = f"{name} is {number(value, abs(value - limit))}, past its limit of {limit:.15g}"
     else:
         summary = f"{name} {'reaches' if side > 0 else 'falls to'} {limit:.15g} in about {span(eta - time)}"
+    last = incidents.current(series, "breach")
     incidents.report(
         series,
         "breach",
@@ -89,6 +94,7 @@ def report(incidents: Incidents, series: Series, origin: Record, limits: Floats,
         earliest=to_datetime(earliest),
         latest=None if latest == NEVER else to_datetime(latest),
         summary=summary,
+        force=reached and last is not None and last.eta != last.time,
     )
 
 
@@ -109,6 +115,7 @@ def _watch(
     rows: Ints,
     limits: Floats,
     origins: Records,
+    outside: Records,
     times: Ints,
     values: Floats,
     reaches: Floats,
@@ -129,7 +136,7 @@ def _watch(
             for at in range(4):
                 found[at] = _first_past(origin.time, times[i], gaps, reaches[i], shares[at], start)
             eta, earliest, latest, likely = found[0], found[1], found[2], found[3]
-            reached = start >= 0 and gaps[0] >= 0
+            reached = start >= 0 and (outside[i] or gaps[0] >= 0)
             soon = eta - origin.time <= (times[i, -1] - origin.time) / OVERRUN and origin.count >= WARM_UP
             if reached or (eta != NEVER and breach.side != 0) or (likely != NEVER and soon):
                 crossing.side, crossing.reached = side, reached
@@ -145,7 +152,7 @@ def _watch(
         if crossing.side and not breach.side:
             # A step, or the rising side of a wave, looks like a climb for a while.
             left = crossing.eta - origin.time
-            if breach.dissent == 1 or crossing.eta - breach.eta > PATIENCE * left + origin.cadence:
+            if breach.dissent == 1 or crossing.eta - breach.eta > RECEDING * left + origin.cadence:
                 breach.since, breach.eta = origin.time, crossing.eta
             confirmed = crossing.reached or origin.time - breach.since > PATIENCE * left
         if confirmed:

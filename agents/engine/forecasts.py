@@ -9,7 +9,7 @@ from offkilter.agents.engine.incidents import Incidents
 from offkilter.agents.engine.panel import Panel
 from offkilter.agents.engine.projection import ENSEMBLE, ORIGIN, project
 from offkilter.agents.engine.roster import Roster
-from offkilter.agents.engine.schedule import CHECK, PUBLISH, SCHEDULE, plan_errands, strides
+from offkilter.agents.engine.schedule import CHECK, OUTSIDE, PUBLISH, SCHEDULE, plan_errands, strides
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.readings import Series
 from offkilter.agents.records import Forecast, Point, identify, to_datetime
@@ -36,7 +36,7 @@ class Forecaster:
         errands = plan_errands(self._options, roster, self._limits, steps, traces)
         for number, panel in enumerate(roster.panels):
             if not panel.scorers:  # the device stage publishes these series' forecasts
-                errands[roster.column("panel")[traces["series"]] == number] &= CHECK
+                errands[roster.column("panel")[traces["series"]] == number] &= ~PUBLISH
         due = errands > 0
         at = np.flatnonzero(due)
         places = _places(traces["position"][at], traces["was_held"][at])
@@ -57,7 +57,7 @@ class Forecaster:
         )
         origins["reading"], origins["counter"] = traces["reading"].clip(-LARGEST, LARGEST), traces["counter"]
         if len(at := np.flatnonzero(errands & CHECK)):
-            self._check(roster, panel, rows[at], positions[at], origins[at])
+            self._check(roster, panel, traces[at], origins[at], errands[at] & OUTSIDE > 0)
         if not len(at := np.flatnonzero(errands & PUBLISH)):
             return []
         series = list(map(roster.as_of, rows[at].tolist(), positions[at].tolist()))
@@ -79,11 +79,14 @@ class Forecaster:
             forecasts += self._records(roster, panel, own, list(map(roster.at, own.tolist())), origins, ahead)
         return forecasts
 
-    def _check(self, roster: Roster, panel: Panel, rows: Ints, positions: Ints, origins: Records) -> None:
+    def _check(
+        self, roster: Roster, panel: Panel, traces: Records, origins: Records, outside: NDArray[np.bool_]
+    ) -> None:
+        rows, positions = traces["series"].copy(), traces["position"]
         ahead = breaches.look_ahead(self._options, origins)
         future = project(panel, origins, ahead, self._timezone, breaches.LEVEL, None)
         limits = self._limits[roster.column("plan")[rows]]
-        told, crossings = breaches.watch(roster.column("breach"), rows, limits, origins, future)
+        told, crossings = breaches.watch(roster.column("breach"), rows, limits, origins, outside, future)
         for at in told.tolist():
             series = roster.as_of(int(rows[at]), int(positions[at]))
             breaches.report(self._incidents, series, origins[at], limits[at], crossings[at])

@@ -9,7 +9,7 @@ from offkilter.agents.engine.roster import Roster
 from offkilter.models.kernel import Floats, Ints, Records, kernel, record
 from offkilter.models.options import DAY, MINUTE, micros
 
-PUBLISH, CHECK = 1, 2  # errands, as bits
+PUBLISH, CHECK, OUTSIDE = 1, 2, 4  # errands, as bits; the last says that readings have stayed past a limit
 
 FIRST = 24  # readings before the first forecast, and up to as many again, so that a fleet's are spread out
 JUMP = 10.0  # usual moves; after a larger one, the next forecast is brought forward
@@ -101,5 +101,5 @@ def _plan_checks(
         schedule.outside = 0 if least < traces[i].reading < most else min(schedule.outside, SETTLE) + 1
         late = schedule.unchecked == CHECK_READINGS or step.time - schedule.checked >= CHECK_TIME
         if step.cadence and (late or schedule.outside == SETTLE):
-            errands[i] |= CHECK
+            errands[i] |= CHECK | (OUTSIDE if schedule.outside >= SETTLE else 0)
             schedule.checked, schedule.unchecked = step.time, 0

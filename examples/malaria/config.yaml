@@ -17,11 +17,15 @@ groups:
     peers: false # some regions always have far more malaria than others
     against: {steps: 6, change: 2, n_sigma: 2, direction: up}
 
+forecasts: {model: additive}
+
 rules:
   - ignore: true # the counts by result are only inputs
   - match: {metric: positivity}
     ignore: false
     stuck: false
+    range: {min: 0, max: 100}
     scorers:
       lowess: {window: 24, n_sigma: 3}
       trend: {steps: 6, change: 2, n_sigma: 4}
+      additive: {n_sigma: 6}

@@ -11,12 +11,12 @@ from offkilter.models.kernel import Floats, Record, kernel, record
 
 SPANS = (2, 8, 32, 128, 512)  # readings
 STRIDES = (1, 1, 1, 5, 17)  # between those scored; odd, so that they meet every part of a cycle
-MEMORIES = (100.0, 200.0, 400.0, 200.0, 200.0)  # readings scored
+MEMORIES = (200.0, 400.0, 800.0, 300.0, 200.0)  # readings scored
 BANDS = len(SPANS)
-SHARPNESS = 12  # weight = 1 / error to this power
-LINE_HANDICAP = 1.08  # times its error: a line must beat a mean clearly, as it can go much further wrong
-INHERITED = 1.0  # spans of its own that the next shorter band's evidence is worth to a band
-UPSET, UPSET_READINGS = 8.0, 3  # mean errors, so many times in a row, that mean the series has changed
+SHARPNESS = 16  # weight = 1 / error to this power
+LINE_HANDICAP = 1.2  # times its error: a line must beat a mean clearly, as it can go much further wrong
+INHERITED = 5.0  # spans of its own that the next shorter band's evidence is worth to a band
+UPSET, UPSET_READINGS = 10.0, 3  # mean errors, so many times in a row, that mean the series has changed
 FORGETFUL = 3  # the first band that a rare upset clears; shorter ones soon forget by themselves
 RARE = 1000  # readings; upsets that are closer together are part of what is to be expected
 LARGEST = 1e30  # that a float32 takes

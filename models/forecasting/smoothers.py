@@ -6,7 +6,7 @@ import numpy as np
 
 from offkilter.models.kernel import Record, kernel, record
 
-MEANS = (1.0, 5.0, 25.0, 125.0, 2000.0)  # readings that each mean remembers
+MEANS = (1.0, 7.0, 30.0, 120.0, 1500.0)  # readings that each mean remembers
 LINES = (4.0, 16.0, 64.0, 256.0, 2000.0)  # and each line
 FLAT, SLOPED = len(MEANS), len(LINES)
 MODELS = FLAT + SLOPED

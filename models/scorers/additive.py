@@ -1,0 +1,208 @@
+"""An additive model in the manner of Prophet, fitted online."""
+
+import math
+from contextlib import suppress
+from datetime import date
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import AfterValidator, Field
+
+from offkilter.models.forecasting import components
+from offkilter.models.forecasting.components import FIRST_WEIGHT, LEVEL, SLOPE, WILD
+from offkilter.models.kernel import Floats, Record, Records, kernel
+from offkilter.models.options import DAY, WEEK
+from offkilter.models.scorer import SeriesScorer, State, propose
+from offkilter.models.watches import Watch
+
+YEAR = 365.2425 * DAY
+PERIODS = {"daily": DAY, "weekly": WEEK, "yearly": YEAR}
+# The waves of a series that names no seasons: if it is faster than daily, about daily, or slower.
+FAST, DAILY, SLOW = {"daily": 4, "weekly": 3}, {"weekly": 3, "yearly": 4}, {"yearly": 7}
+ABOUT_DAILY = 0.75 * DAY, 3.0 * DAY
+
+WARM_UP = 6  # errors that have told of the noise; a monthly series has them in its second year
+SETTLING = 6  # readings in which the cadence may still change the choice of waves
+PRIOR = 100.0  # variance of a season's first wave and of a holiday, in the noise's; finer waves have less
+LEVEL_SHARE = 1 / 6  # of the longest season, that the level remembers at first
+SEASON_MEMORY = 5  # repeats of a season that its waves remember
+STIFFNESS = 8.0  # longest seasons over which the slope changes as much as the level
+SLOPE_DOUBT = 4.0  # times its variance: a slope under two standard errors is not carried forward
+NO_SEASON = 24.0  # readings that stand in for the longest season where there is none
+RECURRING = range(1900, 2200)  # years
+
+EPOCH = date(1970, 1, 1)
+
+
+def _day_of_year(text: str) -> str:
+    date.fromisoformat(f"2000-{text}")
+    return text
+
+
+Holiday = date | Annotated[str, Field(pattern=r"^\d\d-\d\d$"), AfterValidator(_day_of_year)]
+
+
+class Additive(SeriesScorer):
+    """value = trend + seasons + holidays + error. The trend is a line that bends; a season, sine waves."""
+
+    watches: ClassVar[tuple[Watch, ...]] = ()  # a few years of months are too few to calibrate on
+    limit: ClassVar[float] = 6.0
+
+    seasons: dict[Literal["daily", "weekly", "yearly"], Annotated[int, Field(ge=1, le=20)]] | None = None
+    """The number of waves in each season. Without it, those that suit the series' cadence."""
+    holidays: Annotated[dict[str, list[Holiday]], Field(max_length=30)] = {}
+    """Days by name, as `2027-03-28` or, for every year, `12-25`. Each name has an effect of its own."""
+
+    @property
+    def basis(self) -> str:
+        return repr((self.seasons, list(self.holidays)))
+
+    @cached_property
+    def _waves(self) -> tuple[tuple[tuple[float, int], ...], ...]:
+        """The season's length and the number of each wave, for each kind of cadence."""
+        choices = (FAST, DAILY, SLOW) if self.seasons is None else (dict(self.seasons.items()),) * 3
+        return tuple(
+            tuple((PERIODS[name], wave + 1) for name, count in seasons.items() for wave in range(count))
+            for seasons in choices
+        )
+
+    @cached_property
+    def _days(self) -> tuple[tuple[int, ...], ...]:
+        """Of each holiday, since 1970."""
+        return tuple(
+            tuple(sorted({n for day in days for n in _numbers(day)})) for days in self.holidays.values()
+        )
+
+    def columns(self) -> dict[str, np.dtype[Any]]:
+        waves = len(self._waves[0])
+        size = FIRST_WEIGHT + 2 * waves + len(self.holidays)
+        own = {"count": "i8", "time": "i8", "cadence": "f8", "speeds": ("f8", (waves,))}
+        return {"model": components.filter_type(size, **own)}
+
+    def score(self, state: State, steps: Records, proposals: Records) -> None:
+        waves = np.array(self._waves, float).reshape(3, len(self._waves[0]), 2)
+        _score(state["model"], waves, self._holidays(steps["local"], steps["cadence"]), steps, proposals)
+
+    def forecast(self, state: State, ahead: Records) -> tuple[Floats, Floats]:
+        values, spreads = np.full((2, ahead.size), np.nan)
+        points = ahead.ravel()
+        holidays = self._holidays(points["local"], state["model"]["cadence"][points["row"]])
+        _forecast(state["model"], holidays, points, values, spreads)
+        return values.reshape(ahead.shape), spreads.reshape(ahead.shape)
+
+    def _holidays(self, local: Records, cadence: Floats) -> Floats:
+        """How many of each holiday's days a reading covers. A weekly one covers the week that it starts."""
+        first = local // DAY
+        end = first + np.maximum(np.rint(cadence / DAY), 1)
+        counts = np.empty((len(local), len(self._days)))
+        for place, days in enumerate(self._days):
+            counts[:, place] = np.subtract(*np.searchsorted(days, [end, first]))
+        return counts
+
+
+def _numbers(day: date | str) -> list[int]:
+    if isinstance(day, date):
+        return [(day - EPOCH).days]
+    numbers = []
+    for year in RECURRING:
+        with suppress(ValueError):  # 29 February
+            numbers.append((date.fromisoformat(f"{year}-{day}") - EPOCH).days)
+    return numbers
+
+
+@kernel
+def _begin(model: Record, waves: Floats, step: Record) -> None:
+    size, longest = len(model.weights), 0.0
+    for i in range(size):
+        model.weights[i] = model.wander[i] = 0.0
+        for j in range(size):
+            model.doubt[i, j] = PRIOR if i == j else 0.0
+    for i in range(len(model.speeds)):
+        season, wave = waves[i, 0], waves[i, 1]
+        is_seen = season / wave > 2.05 * step.cadence  # a quicker wave would look like a slower one
+        model.speeds[i] = 2 * math.pi * wave / season if is_seen else 0.0
+        longest = max(longest, season / step.cadence if is_seen else 0.0)
+        for at in range(FIRST_WEIGHT + 2 * i, FIRST_WEIGHT + 2 * i + 2):
+            model.doubt[at, at] = PRIOR / wave**2 if is_seen else 0.0
+            model.wander[at] = 2 * (step.cadence / season / SEASON_MEMORY) ** 2 if is_seen else 0.0
+    longest = longest or NO_SEASON
+    model.weights[LEVEL], model.doubt[SLOPE, SLOPE] = step.tame, PRIOR / longest**2
+    model.agility, model.bend = 1 / (LEVEL_SHARE * longest) ** 2, 1 / (STIFFNESS * longest) ** 2
+    model.time, model.cadence, model.errors, model.variance = step.time, step.cadence, 0, 0.0
+
+
+@kernel
+def _fill(model: Record, local: int, holidays: Floats, line: Floats) -> None:
+    line[LEVEL], line[SLOPE] = 1.0, 0.0
+    for i in range(len(model.speeds)):
+        angle = model.speeds[i] * local
+        line[FIRST_WEIGHT + 2 * i], line[FIRST_WEIGHT + 2 * i + 1] = math.cos(angle), math.sin(angle)
+    for i in range(len(holidays)):
+        line[len(line) - len(holidays) + i] = holidays[i]
+
+
+@kernel
+def _score(models: Records, waves: Floats, holidays: Floats, steps: Records, proposals: Records) -> None:
+    size = FIRST_WEIGHT + 2 * waves.shape[1] + holidays.shape[1]
+    line, gain = np.empty(size), np.empty(size)
+    for i in range(len(steps)):
+        step = steps[i]
+        model = models[step.row]
+        if step.cadence == 0:
+            continue
+        if model.count < SETTLING and not 0.5 < model.cadence / step.cadence < 2:
+            _begin(
+                model, waves[int(step.cadence > ABOUT_DAILY[0]) + int(step.cadence > ABOUT_DAILY[1])], step
+            )
+        components.advance(model, (step.time - model.time) / model.cadence)
+        model.time, model.count = step.time, model.count + 1
+        _fill(model, step.local, holidays[i], line)
+        expected, factor = components.predict(model, line, gain)
+        if model.errors >= WARM_UP:
+            spread = math.sqrt(factor) * max(_noise(model), step.floor)
+            propose(proposals[i], step, expected, spread)
+            foreseen = abs(step.value - expected) <= WILD * spread  # a holiday may be far out of range
+            components.correct(
+                model, gain, (step.value if foreseen else step.tame) - expected, factor, WILD * spread
+            )
+        else:
+            components.correct(model, gain, step.tame - expected, factor, math.inf)
+
+
+@kernel
+def _noise(model: Record) -> float:
+    """Its standard deviation, widened as by Student's t while it rests on few errors."""
+    return math.sqrt(model.variance) * (1 + 3 / model.errors)
+
+
+@kernel
+def _unproven(square: float, doubt: float) -> float:
+    """The share of an estimate that its own variance could account for."""
+    return doubt / square if square > doubt else 1.0
+
+
+@kernel
+def _forecast(models: Records, holidays: Floats, points: Records, values: Floats, spreads: Floats) -> None:
+    for i in range(len(points)):
+        model = models[points[i].row]
+        if model.errors < WARM_UP:
+            continue
+        line, gain = np.empty(len(model.weights)), np.empty(len(model.weights))
+        _fill(model, points[i].local, holidays[i], line)
+        line[SLOPE] = steps = (points[i].time - model.time) / model.cadence
+        values[i], factor = components.predict(model, line, gain)
+        # A slope or a wave that may well be noise is followed only in part.
+        doubt = SLOPE_DOUBT * model.variance * model.doubt[SLOPE, SLOPE]
+        values[i] -= steps * model.weights[SLOPE] * _unproven(model.weights[SLOPE] ** 2, doubt)
+        for at in range(FIRST_WEIGHT, FIRST_WEIGHT + 2 * len(model.speeds), 2):
+            cosine, sine = model.weights[at], model.weights[at + 1]
+            doubt = model.variance * (model.doubt[at, at] + model.doubt[at + 1, at + 1])
+            values[i] -= (cosine * line[at] + sine * line[at + 1]) * _unproven(cosine**2 + sine**2, doubt)
+        factor += steps * model.agility * (1 + model.bend * steps**2 / 3)
+        for at in range(len(line)):
+            factor += steps * model.wander[at] * line[at] ** 2
+        spreads[i] = math.sqrt(factor) * max(_noise(model), points[i].floor)
+
+
+SCORER = Additive
