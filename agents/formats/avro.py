@@ -4,7 +4,7 @@ import io
 import json
 import uuid
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
@@ -43,8 +43,10 @@ class Avro(ByPaths):
         for unknown in [mark for mark, reader in readers.items() if isinstance(reader, str)]:
             del readers[unknown]
         for position, body in enumerate(messages.values):
-            if (mark := _schema_mark(messages, position, body)) and mark not in readers:
-                readers[mark] = await self._fetch(mark)
+            if not callable(readers.get(body[:_PREFIX])):
+                mark = _schema_mark(messages, position, body)
+                if mark and mark not in readers:
+                    readers[mark] = await self._fetch(mark)
         return await super().decode(messages, timezone)
 
     async def _fetch(self, mark: bytes) -> _Reader | str:
@@ -57,15 +59,17 @@ class Avro(ByPaths):
             schemas = [fastavro.parse_schema(json.loads(text), named) for text in texts]
         except (ValueError, fastavro.schema.SchemaParseException) as error:
             return str(error)
-        return partial(fastavro.schemaless_reader, writer_schema=schemas[-1], reader_schema=None)
+        return lambda stream: fastavro.schemaless_reader(stream, schemas[-1], None)
 
     def parse(self, body: bytes, rows: Rows) -> None:
-        mark = _schema_mark(rows.messages, rows.position, body)
-        reader = self._readers[mark] if mark else "it does not start with a zero byte and a schema id"
+        readers, mark = self._readers, body[:_PREFIX]
+        if not callable(reader := readers.get(mark)):
+            mark = _schema_mark(rows.messages, rows.position, body)
+            reader = readers.get(mark, "it does not start with a zero byte and a schema id")
         if isinstance(reader, str):
             raise ValueError(reader)
+        body = body[_PREFIX:] if len(mark) == _PREFIX else body
         stream = io.BytesIO(body)
-        stream.seek(_PREFIX if len(mark) == _PREFIX else 0)
         try:
             record = reader(stream)
         except Exception as error:  # for damaged data, fastavro raises whatever it runs into
@@ -76,10 +80,8 @@ class Avro(ByPaths):
 
 
 def _schema_mark(messages: Messages, position: int, body: bytes) -> bytes:
-    """Empty if there is none. Headers are slow to get, so the prefix of a likely id is trusted."""
-    prefixed = len(body) >= _PREFIX and body[0] == 0
-    if not (prefixed and body[1] == 0 and (body[4] or body[3] or body[2])):
-        for name, value in messages.headers(position):
-            if name == _GUID_HEADER and value and len(value) == 17 and value[0] == 1:
-                return value
-    return body[:_PREFIX] if prefixed else b""
+    """Empty if there is none. Headers are slow to get, so this is not asked of a prefix that is known."""
+    for name, value in messages.headers(position):
+        if name == _GUID_HEADER and value and len(value) == 17 and value[0] == 1:
+            return value
+    return body[:_PREFIX] if len(body) >= _PREFIX and body[0] == 0 else b""

@@ -3,6 +3,7 @@
 from datetime import datetime
 from decimal import Decimal
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -23,6 +24,7 @@ _DEVICE = ("device", "device_id", "deviceId", "sensor_id", "sensorId", "machine_
 _TIME = ("time", "timestamp", "ts", "Time", "Timestamp", "event_time", "eventTime", "last_seen", "created_at")
 _METRIC = ("metric", "measurement", "parameter", "sensor", "type", "name")
 
+_SHAPES_KEPT = 32  # a topic has a few kinds of record
 _NUMBERS = {float, int, bool, Decimal}
 
 
@@ -44,16 +46,22 @@ class ByPaths(Parser):
 
     def add(self, record: dict[str, Any], rows: Rows) -> None:
         """What is not a value is taken out of the record as it is read."""
-        device = self._device(record, rows)
-        if device is None:
+        device_field, time_field, has_value = _usual_fields(*record)
+        if not self.device and type(record.get(device_field)) in (str, int):
+            device = str(record.pop(device_field))
+        elif not (device := self._device(record, rows)):
             return
-        time = _time(record, self.time)
+        time = _time(record, self.time or time_field, required=bool(self.time))
         labels = _labels(record, self.labels) if self.labels else ()
-        metric = _name(record, self.metric) if self.metric else _default_metric(record)
-        found = self._values(record, metric)
+        found: dict[str, float] = {}
+        if self.values or self.metric or has_value:
+            found = self._chosen_values(record)
+        else:
+            _gather_some(record, found)
         rows.add([(device, name, labels) for name in found], found.values(), time)
 
-    def _values(self, record: dict[str, Any], metric: str | None) -> dict[str, float]:
+    def _chosen_values(self, record: dict[str, Any]) -> dict[str, float]:
+        metric = _name(record, self.metric) if self.metric else _default_metric(record)
         found: dict[str, float] = {}
         chosen: Any = record
         if self.values:
@@ -64,19 +72,14 @@ class ByPaths(Parser):
                 chosen = only
         elif type(record.get("value")) is str:
             record["value"] = number_in(record["value"])
-        gather(chosen, "", found)
-        if not found and None not in chosen.values():
-            raise ValueError("it holds no number; name any that are in quotes in `values`")
+        _gather_some(chosen, found)
         if not metric:
             return found
         own = self.values[0] if len(self.values) == 1 else "value"
         return {metric if name == own else f"{metric}.{name}": value for name, value in found.items()}
 
-    def _device(self, record: dict[str, Any], rows: Rows) -> str | None:
-        if not self.device:
-            for field in _DEVICE:
-                if field in record and type(record[field]) in (str, int):
-                    return str(record.pop(field))
+    def _device(self, record: dict[str, Any], rows: Rows) -> str:
+        """Empty for a message that is to be passed over."""
         parts = []
         for path in self.device or (KEY,):
             if path != KEY:
@@ -84,10 +87,23 @@ class ByPaths(Parser):
             elif key := rows.messages.key(rows.position):
                 parts.append(key.decode())
                 if any(fnmatchcase(parts[-1], glob) for glob in self.skip_keys):
-                    return None
+                    return ""
             else:
                 raise ValueError("it has no key to name the device; give the format's `device` a path")
         return joined(parts)
+
+
+@lru_cache(_SHAPES_KEPT)
+def _usual_fields(*keys: str) -> tuple[str, str, bool]:
+    """Which of these keys name the device and the time, if any; and whether one is `value`."""
+    device, time = (next((name for name in names if name in keys), "") for names in (_DEVICE, _TIME))
+    return device, time, "value" in keys
+
+
+def _gather_some(record: dict[str, Any], found: dict[str, float]) -> None:
+    gather(record, "", found)
+    if not found and None not in record.values():
+        raise ValueError("it holds no number; name any that are in quotes in `values`")
 
 
 def gather(node: dict[str, Any] | list[Any], prefix: str, found: dict[str, float], depth: int = 1) -> None:
@@ -142,16 +158,12 @@ def _labels(record: dict[str, Any], paths: tuple[str, ...]) -> Labels:
     return tuple([(path, str(label)) for path in sorted(paths) if (label := _take(record, path)) is not None])
 
 
-def _time(record: dict[str, Any], path: str | None) -> Time:
-    if path is None:
-        for path in _TIME:
-            if record.get(path) is not None:
-                break
-        else:
-            return next((member for member in record.values() if type(member) is datetime), None)
-    time = _take(record, path)
+def _time(record: dict[str, Any], path: str, required: bool) -> Time:
+    time = _take(record, path) if required else record.pop(path, None) if path else None
     if type(time) is datetime:
         return time
+    if time is None and not required:
+        return next((member for member in record.values() if type(member) is datetime), None)
     try:
         return msgspec.convert(time, datetime) if type(time) is str and "-" in time else float(time)
     except (ValueError, TypeError):

@@ -1,11 +1,15 @@
 """How tags name a series. Two series whose tags differ never get the same name."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 from offkilter.agents.formats.base import Names
 from offkilter.agents.formats.limits import MAX_LABELS, MAX_NAME_LENGTH
 from offkilter.agents.formats.parser import Parser
 from offkilter.agents.readings import Series
+
+_REMEMBERED = 1 << 16  # kinds of message, at about 1 KB each
+_SHORT_KEY = 48  # names; a message with more has enough readings to pay for naming them
 
 _ESCAPES = str.maketrans({mark: f"\\{mark}" for mark in "\\,="})
 _PATH_ESCAPES = str.maketrans({mark: f"\\{mark}" for mark in "\\/"})
@@ -17,8 +21,22 @@ class Tagged(Parser):
     drop_tags: Names = ()
     """Tags to leave out, such as one that changes at every restart."""
 
-    def series(self, tags: Mapping[str, str], name: str, fields: Iterable[str] | None = None) -> list[Series]:
-        """That of the metric `name`, or one for each of its fields."""
+    @cached_property
+    def _known(self) -> dict[tuple[str | None, ...], tuple[Series, ...]]:
+        return {}
+
+    def series(self, tags: Mapping[str, str], name: str, fields: Iterable[str] = ("",)) -> tuple[Series, ...]:
+        """One for each field of the measurement `name`; with no fields, the metric of that name."""
+        known, key = self._known, (name, *fields, None, *tags, *tags.values())
+        if (series := known.get(key)) is None:
+            series = self._name(tags, name, fields)
+            if len(known) >= _REMEMBERED:
+                known.clear()
+            if len(key) <= _SHORT_KEY and sum(map(len, filter(None, key))) <= MAX_NAME_LENGTH:
+                known[key] = series
+        return series
+
+    def _name(self, tags: Mapping[str, str], name: str, fields: Iterable[str]) -> tuple[Series, ...]:
         if self.drop_tags or "" in tags.values():
             tags = {tag: value for tag, value in tags.items() if value and tag not in self.drop_tags}
         labels = tuple(sorted(tags.items()))
@@ -38,9 +56,8 @@ class Tagged(Parser):
                 f"its names are past the limit of {MAX_LABELS} tags or {MAX_NAME_LENGTH} characters;"
                 " `drop_tags` leaves tags out"
             )
-        if fields is None:
-            return [(device, name + rest, labels)]
-        return [(device, f"{name}.{field}{rest}" if name else field + rest, labels) for field in fields]
+        metrics = [f"{name}.{field}" if name and field else name or field for field in fields]
+        return tuple([(device, metric + rest, labels) for metric in metrics])
 
 
 def joined(parts: list[str]) -> str:
