@@ -1,4 +1,4 @@
-# Malaria surveillance by health region. See README.md beside this file.
+# Malaria surveillance by health region. See docs/surveillance.md.
 files:
   device_column: notification.hr
   metric_column: exam.result
