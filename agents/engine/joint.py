@@ -55,7 +55,8 @@ class JointStage:
         plans = self._roster.column("plan")[list(rows)].tolist()
         wanted = [self._panels_for(plan) for plan in plans]
         for panel in self._panels:
-            joining, leaving = [], []
+            joining: list[int] = []
+            leaving: list[int] = []
             for row, panels in zip(rows, wanted, strict=True):
                 belongs = panel in panels and panel.takes(self._roster.at(row)[1])
                 if belongs != panel.lists(row):

@@ -39,12 +39,9 @@ class Contender:
     @property
     def n_sigma(self) -> float | None:
         """The threshold that the rules give this scorer, if they all give the same."""
-        given = {
-            rule.scorers[self.name].n_sigma
-            for rule in self._settings.rules
-            if self.name in (rule.scorers or {})
-        }
-        return next(iter(given - {None})) if len(given - {None}) == 1 else None
+        named = [(rule.scorers or {}).get(self.name) for rule in self._settings.rules]
+        given = {scorer.n_sigma for scorer in named if scorer and scorer.n_sigma}
+        return given.pop() if len(given) == 1 else None
 
     def begin_file(self, first: Readings) -> None:
         if not self.readings:

@@ -48,7 +48,8 @@ class Result(msgspec.Struct, kw_only=True):
 def result(
     contender: Contender, verdicts: Verdicts, timeline: Timeline, labelled: bool, tolerance: int
 ) -> Result:
-    scores, opened, alarmed = map(np.concatenate, (verdicts.scores, verdicts.opened, verdicts.alarmed))
+    scores = np.concatenate(verdicts.scores)
+    opened, alarmed = np.concatenate(verdicts.opened), np.concatenate(verdicts.alarmed)
     given, sweep = contender.n_sigma, []
     for score, n_sigma in (
         [(each / given, each) for each in SIGMAS] if given else [(each, None) for each in SCORES]

@@ -32,7 +32,8 @@ NOVEL_SHARE = 1 / 8  # of such rows join the sample, so that a new operating ran
 RESCALE_GAP = 32  # rows
 SLIGHT_RESCALE = 0.25  # standard deviations; the network keeps up with so much
 UNREST_KEPT = 0.6  # of a larger one, from each rescaling to the next
-UNREST_STEPS = 4  # of fine-tuning a row, while a related metric has any
+WIDENING = 0.3  # of the way that the known range grows to the sample's at each, as the network learns it
+UNREST_STEPS = 2  # of fine-tuning a row, while a related metric is outside what the network knows
 WILD_START = 10.0  # times the sample's deviation: a metric's own watch that is this far out began on a glitch
 
 
@@ -59,14 +60,17 @@ def _rescale(age: int, device: Record, metrics: Records, sample: Any) -> None:
     device.restless = False
     for index in range(len(metrics)):
         metric = metrics[index]
-        mean, deviation = metric.mean, metric.deviation
+        mean, deviation, low, high = metric.mean, metric.deviation, metric.low, metric.high
         learning.fit_scale(metric, sample, index)
         if not metric.deviation:
             continue
         moved = (abs(metric.mean - mean) + abs(metric.deviation - deviation)) / metric.deviation
         if age >= WARM_UP:
             metric.unrest = max(min(moved, NOVEL) - SLIGHT_RESCALE, UNREST_KEPT * metric.unrest)
-            device.restless = device.restless or (metric.related and metric.unrest > SLIGHT_RESCALE)
+            if deviation:
+                metric.low = max(metric.low, low + WIDENING * (metric.low - low))
+                metric.high = min(metric.high, high + WIDENING * (metric.high - high))
+            device.restless = device.restless or (metric.related and metric.novelty > SLIGHT_RESCALE)
         elif age == SAMPLE_ROWS and metric.own.error_variance > (WILD_START * metric.deviation) ** 2:
             accept(metric.own)
             metric.own.count = metric.own.settling = 0
@@ -91,7 +95,7 @@ def learn(
         _rescale(age, device, metrics, sample)
     if age == SAMPLE_ROWS:
         randomise(network)
-        learning.fit_components(network, metrics, trace, sample, np.int64(PCA_ROUNDS))
+        learning.fit_components(network, metrics, trace, sample, PCA_ROUNDS)
     elif age < PRE_TRAINED:
         layer = (age - SAMPLE_ROWS) * len(network.weights) // (PRE_TRAINED - SAMPLE_ROWS)
         learning.pre_train(network, metrics, trace, sample, layer, CD_STEPS if pre_train else 0)

@@ -19,7 +19,7 @@ def columns(width: int, units: int, layers: int) -> dict[str, np.dtype[Any]]:
         alarmed="i8",  # rows for which some watch has been raised
         alarmed_at="i8",
         waited="i8",  # rows since the relations were last checked
-        restless="?",  # a related metric has unrest
+        restless="?",  # a related metric is outside what the network knows
         active=("f4", (layers + 1, units)),  # the network's view of the last row
         verdict=head,  # trained on labels: the log-odds of a fault
         suspicion="f8",  # their short average

@@ -27,7 +27,7 @@ CD_STEPS = 20_000  # for each RBM
 ROUNDS, ROUND_STEPS = 100, 2_000  # of fine-tuning
 FIRST_RATE, LAST_RATE = 0.5, 0.02
 LABELLED_SHARE = 0.5  # of that rate, for the steps on labels that come between
-HEALTHY_QUANTILE = 0.999  # of healthy rows stay under the labelled head's threshold
+MARGIN = 1.0  # log-odds by which the most suspect healthy row stays under the labelled head's threshold
 TRUST = 500  # rows that the history's errors count as, against a device's own
 
 # The fields that a bundle holds. A dot leads into a nested record.
@@ -129,7 +129,7 @@ def fit(
     _measure_errors(metrics, (values - rebuilt)[~faulty])
     if faulty.any():
         odds = np.einsum("rlu,lu->r", active[~faulty], verdict["weights"][0]) + verdict["bias"]
-        verdict["bias"] -= max(np.quantile(_short_average(odds), HEALTHY_QUANTILE), 0)
+        verdict["bias"] -= max(_short_average(odds).max() + MARGIN, 0)
     _fit_forecasts(model, raw[~faulty][-SAMPLE_ROWS:], tuning)
     return model
 
