@@ -79,7 +79,9 @@ def _cycle(random: Generator, length: int) -> Floats:
         sizes = random.normal(size=harmonics.shape) / harmonics ** random.uniform(1, 2.5)
         values = (sizes * np.sin(2 * np.pi * (harmonics * phase + random.random(harmonics.shape)))).sum(0)
     elif shape < 0.9:  # a machine that switches on and off
-        values = _smooth(1.0 * (phase < random.uniform(0.05, 0.6)), _between(random, 0.1, 1 + period / 4))
+        values = _smooth(
+            np.where(phase < random.uniform(0.05, 0.6), 1.0, 0.0), _between(random, 0.1, 1 + period / 4)
+        )
     else:  # a tank that fills and is emptied
         values = phase
     return _unit(values) * (1 + random.uniform(0, 0.3) * _unit(_smooth(random.normal(size=length), 100)))

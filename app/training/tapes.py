@@ -66,10 +66,10 @@ class DeviceTape(_Tape):
     def __init__(self) -> None:
         super().__init__(MOST_ROWS)
 
-    def add(self, timeline: int, rows: Rows, cells: Ints, series: Sequence[Series]) -> None:
+    def add(self, timeline: int, rows: Rows, cells: Ints, series: Sequence[Series | None]) -> None:
         """`cells` gives the series of each of the rows' values."""
         for own in groups(np.unique(cells, axis=0, return_inverse=True)[1]):
-            names = [series[cell] for cell in cells[own[0]].tolist()]
+            names = [name for cell in cells[own[0]].tolist() if (name := series[cell])]
             metrics = tuple(metric for _, metric, _ in names)
             device = timeline, names[0][0]
             for part in np.split(own, 1 + np.flatnonzero(rows.settled[own[1:]])):

@@ -155,7 +155,7 @@ def _columns(model: RowModel) -> dict[str, np.dtype[Any]]:
 
 def _score(model: RowModel, state: State, rows: Rows, carry: float) -> None:
     for first in range(0, len(rows.device), SLICE):
-        model.score(state, Rows(*(column[first : first + SLICE] for column in rows)))
+        model.score(state, Rows._make(column[first : first + SLICE] for column in rows))
     _gather(state["evidence"], rows.device, rows.surprise, carry)
 
 
