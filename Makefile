@@ -7,6 +7,9 @@ SOURCES := $(shell find app agents models -name '*.py')
 PROGRAMS := prometheus promtool prometheus-alertmanager chromium \
 	etcd kube-apiserver kubectl helm docker-compose actionlint bwrap
 
+# Without bytecode, every process would spend seconds compiling its imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .DELETE_ON_ERROR:
 .PHONY: help demo test lint programs chaos benchmark kafka pins
 

@@ -36,7 +36,7 @@ BACKLOGS = {
     "100k-series": ("Offkilter, default scorers", Offkilter(), Shape(100_000)),
     "million-series": ("Offkilter, default scorers", Offkilter(), Shape(1_000_000)),
 }
-FORMATS = {f"{name}:{metrics}": Shape(2000, metrics, name) for metrics in (1, 10) for name in ENCODERS}
+FORMATS = {f"{name}:{metrics}": Shape(1000, metrics, name) for metrics in (1, 10) for name in ENCODERS}
 ON_KAFKA = {
     "live": live.measure,
     "notification": notification.measure,

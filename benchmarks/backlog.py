@@ -11,6 +11,7 @@ CHECKPOINTS = 3
 PILOT_SECONDS = 1.0
 LEAST_SECONDS = 4.0
 ATTEMPTS = 3
+FORMAT_PARTITIONS = 2  # formats are timed on few series, and a small partition is saved less often
 
 shared_feed = lru_cache(maxsize=1)(Feed)
 
@@ -32,7 +33,7 @@ def measure(contender: Offkilter | Peer, shape: Shape, broker: str) -> dict[str,
             used = run.backlog(run.take(readings))
             if used.checkpoints >= CHECKPOINTS:
                 break
-            readings *= 1.5
+            readings *= (CHECKPOINTS + 1) / max(used.checkpoints, 1)
         else:
             raise InvalidRunError(f"only {used.checkpoints:.1f} checkpoints completed")
         if not used.anomalies:
@@ -53,7 +54,9 @@ def measure(contender: Offkilter | Peer, shape: Shape, broker: str) -> dict[str,
 
 def measure_format(shape: Shape, broker: str) -> dict[str, str]:
     with source_format(shape.format) as options:
-        return measure(Offkilter(format=options), shape, broker)
+        return measure(
+            Offkilter({"topics": {"partitions": FORMAT_PARTITIONS}}, format=options), shape, broker
+        )
 
 
 def _rounded(rate: float) -> str:

@@ -12,7 +12,7 @@ import yaml
 
 from benchmarks.feed import PARTITIONS
 from deploy.programs import jars, once, program
-from offkilter.agents.kafka.settings import Checkpoints
+from offkilter.agents.kafka.settings import Checkpoints, Topics
 
 RUNNERS = Path(__file__).with_name("runners")
 PEER_CHECKPOINT_SECONDS = 5  # Quix Streams' default. Faust's is 2.8 and Kafka Streams' 30.
@@ -27,6 +27,10 @@ class Offkilter:
     workers: int = 1
     warm_up: int = 300
     """Readings a series."""
+
+    @property
+    def partitions(self) -> int:
+        return Topics(**self.config.get("topics", {})).partitions
 
     def readings_for(self, checkpoints: int, series: int, rate: float) -> float:
         return (checkpoints + 1) * Checkpoints().readings * series

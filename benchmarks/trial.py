@@ -19,7 +19,6 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 from benchmarks.contenders import Offkilter, Peer
 from benchmarks.feed import PARTITIONS, Feed, Request, Sender
 from deploy.processes import Process, free_port, wait_for
-from offkilter.agents.kafka.settings import Topics
 
 PATIENCE = 1800  # seconds for a backlog to drain
 SCORING = re.compile("^offkilter_partitions [1-9]", re.MULTILINE)
@@ -116,9 +115,9 @@ class Trial:
         wall = time.monotonic()
         # A process's own times include all its threads.
         cpu = sum(sum(process.cpu_times()[:4]) for process in self._family())
-        ours = isinstance(self.contender, Offkilter)
-        busy = min(Topics().partitions, len(self.feed.fleet.devices))  # each partition saves by itself
-        checkpoints = self._progress(1) / busy if ours else len(self._commits)
+        checkpoints: float = len(self._commits)
+        if isinstance(self.contender, Offkilter):  # each partition that has devices is saved by itself
+            checkpoints = self._progress(1) / min(self.contender.partitions, len(self.feed.fleet.devices))
         anomalies, forecasts = (sum(self._ends(kind)) for kind in ("anomalies", "forecasts"))
         return Usage(self._progress(0), cpu, wall, checkpoints, anomalies, forecasts)
 

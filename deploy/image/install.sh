@@ -17,7 +17,10 @@ cd - >/dev/null
 install -m 755 deploy/image/start.sh "$prefix/bin/start"
 mkdir "$prefix/kernels"
 # This also leaves bytecode for just the modules that scoring imports.
+unset PYTHONDONTWRITEBYTECODE
 NUMBA_CACHE_DIR="$prefix/compiled" "$prefix/bin/start" precompile --all
 rmdir "$prefix/kernels"
 mv "$prefix/compiled" "$prefix/kernels"
+# Workers import these as well, and cannot save bytecode on a read-only root.
+"$prefix/bin/python" -c 'import boltiot, offkilter.app.web.server, twilio.http.async_http_client, twilio.rest.api.v2010'
 chmod -R a+rX "$prefix/kernels"
