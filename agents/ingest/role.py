@@ -27,6 +27,10 @@ from offkilter.models.options import SECOND, micros
 
 log = logging.getLogger(__name__)
 
+# Each fetch costs a call to every partition's engine, however few readings it has. So a trickle is fetched
+# less often, and a flood, whose batches take long to score, more often. Either way the delay is about the same.
+TRICKLE_PACE, FLOOD_PACE = 0.15, 0.05
+FLOOD_READINGS = 5000  # in one fetch
 MARK_SECONDS = 0.9  # just under a fetch's wait, so that an idle partition has a mark after each
 IDLE_COMMIT_SECONDS = 30  # when only the marks have moved
 MARK_READINGS = 250_000  # in a backlog, so that few readings are held at a time
@@ -40,8 +44,6 @@ CATALOG_BYTES = 1 << 30
 
 
 class IngestRole(Role):
-    pace = 0.05
-
     def __init__(
         self, settings: ClusterSettings, link: Link, extend: Callable[[Decoded], Decoded], timezone: str
     ) -> None:
@@ -120,6 +122,7 @@ class IngestRole(Role):
                     self._fetched_from[batch.partition] = self._cursors[batch.partition].mark
             await framer.add(source, own, self._counts.get(topic) != 1, partial(self._decode, source))
             MESSAGES.labels(topic).inc(sum(map(len, own)))
+        self.pace = TRICKLE_PACE if framer.count < FLOOD_READINGS else FLOOD_PACE
         DECODED.inc(framer.count)
         self._unmarked += framer.count
         readings = self._settings.topic("readings")

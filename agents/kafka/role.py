@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
 
 from aiokafka import TopicPartition
 
@@ -12,7 +11,7 @@ from offkilter.agents.kafka.batch import Batch
 class Role(ABC):
     """The body of a Faust agent. No two of these calls overlap, and an error in one ends the worker."""
 
-    pace: ClassVar[float] = 0.0
+    pace = 0.0
     """The least seconds from one fetch to the next, unless there is a backlog. It makes batches larger."""
 
     async def prepare(self, owned: set[TopicPartition]) -> None:  # noqa: B027

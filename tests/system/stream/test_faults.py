@@ -96,6 +96,6 @@ def test_fifty_faults_lose_nothing(name, offkilter, tmp_path):
     seed = int(os.environ.get("CHAOS_SEED", "1"))
     chance = random.Random(seed)
     # Three of each, and the rest mostly of the kinds that take seconds rather than minutes.
-    kinds = 3 * KINDS + chance.choices(KINDS, [6, 1, 6, 6, 2, 1, 0, 1], k=50 - 3 * len(KINDS))
-    chance.shuffle(kinds)
+    kinds = chance.sample(3 * KINDS, 3 * len(KINDS))
+    kinds += chance.choices(KINDS, [6, 1, 6, 6, 2, 1, 0, 1], k=50 - len(kinds))
     strike(kinds, 3, seed, name, offkilter, tmp_path)
