@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import chain
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,10 +15,11 @@ from offkilter.agents.readings import Series
 _MARK = "\0"  # starts the metric of a copy, and is the name of the label that holds its device
 _REMEMBERED = 1 << 20  # series
 
-_Key, _Answer = TypeVar("_Key"), TypeVar("_Answer")
+_Key = TypeVar("_Key")
+_Answer = TypeVar("_Answer")
 
 
-class Answers(dict[_Key, _Answer], Generic[_Key, _Answer]):
+class Answers(dict[_Key, _Answer]):
     """A cache that is looked up at the speed of a dict, and starts again when full."""
 
     def __init__(self, ask: Callable[[_Key], _Answer]) -> None:
@@ -49,8 +50,12 @@ class Copies:
             return decoded
         lists = list(map(self._with_copies.__getitem__, decoded.series))
         counts = np.fromiter(map(len, lists), np.int64, len(lists))
-        columns = (column.repeat(counts) for column in (decoded.time, decoded.value, decoded.message))
-        return checked(list(chain.from_iterable(lists)), *columns, dict(decoded.rejected))
+        time, value, message = (
+            decoded.time.repeat(counts),
+            decoded.value.repeat(counts),
+            decoded.message.repeat(counts),
+        )
+        return checked(list(chain.from_iterable(lists)), time, value, message, dict(decoded.rejected))
 
     def _copied(self, series: Series) -> tuple[Series, ...]:
         device, metric, labels = series

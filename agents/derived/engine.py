@@ -1,6 +1,6 @@
 """The engine, with derived metrics and groups where the configuration has any."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from glob import escape
 
 import msgspec
@@ -86,7 +86,7 @@ class DerivingEngine(Engine):
         for ledger in self._ledgers:
             if (gone := ledger.forget(mark, micros(self._settings.forget_after))) is not None:
                 self._routes.clear()
-                self._end_incidents({(home, metric, device) for home, metric, device in gone}, "evicted")
+                self._end_incidents(set(gone), "evicted")
         return self._with_group_records(_joined(super().advance(mark), output))
 
     def finish(self, keep_scores: bool = False) -> Output:
@@ -165,7 +165,7 @@ class DerivingEngine(Engine):
                 inner = Output(scored=scored.scored, scores=scored.scores, scorer_scores=scored.scorer_scores)
                 output.derived.append((readings, inner))
 
-    def _end_incidents(self, members: set[tuple[str | None, ...]], reason: str) -> None:
+    def _end_incidents(self, members: Container[object], reason: str) -> None:
         for last in list(self._group_incidents):
             if (last.group, last.metric, last.device) in members:
                 subject = last.device, last.metric, tuple(last.labels.items())

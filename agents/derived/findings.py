@@ -29,17 +29,20 @@ def report(ledger: Ledger, group: Group, closed: Closed, incidents: Incidents) -
         *(ledger.wholes.rows, ledger.members.rows, terms_of(group), closed.whole, closed.time, closed.value),
         *(closed.starts, closed.member, closed.member_value, findings),
     )
-    rankings: dict[int, list[Ranked]] = {}
+    ranking: list[Ranked] = []
+    ranks: dict[str, int] = {}
+    ranked_period = -1
     for at in np.flatnonzero(findings["against"] | findings["unlike"]).tolist():
         period = int(np.searchsorted(closed.starts, at, "right")) - 1
         home, metric, device = ledger.members.names[closed.member[at]]
         subject = device, metric, ledger.labels.get(device, ())
         finding, time, value = findings[at], int(closed.time[period]), float(closed.member_value[at])
         if finding["against"]:
-            if period not in rankings:
+            if period != ranked_period:
                 own = slice(*closed.starts[period : period + 2])
-                rankings[period] = ranked(ledger, closed.member[own], closed.member_value[own], findings[own])
-            fields = _against(ledger, group, home, device, finding, rankings[period])
+                ranking = ranked(ledger, closed.member[own], closed.member_value[own], findings[own])
+                ranks, ranked_period = {each.device: rank for rank, each in enumerate(ranking, 1)}, period
+            fields = _against(ledger, group, home, ranks[device], finding, ranking)
             _tell(incidents, subject, AGAINST, finding["against"], home, time, time, value=value, **fields)
         if finding["unlike"]:
             fields = _unlike(home, value, finding)
@@ -84,13 +87,12 @@ def _tell(
 
 
 def _against(
-    ledger: Ledger, group: Group, home: str, device: str, finding: Record, ranking: list[Ranked]
+    ledger: Ledger, group: Group, home: str, rank: int, finding: Record, ranking: list[Ranked]
 ) -> dict[str, Any]:
     summary = f"is no longer moving against {home}"
     if finding["against"] == ONGOING:
         steps, every = (group.against or Against()).steps, ledger.recipe.every
         length = span(steps * micros(every)) if isinstance(every, timedelta) else f"{steps} {every}s"
-        rank = 1 + [member.device for member in ranking].index(device)
         summary = (
             f"{_moved(finding['change'])} in {length} while {home} {_moved(finding['whole_change'])};"
             f" it ranks {rank} of {len(ranking)} by risk"

@@ -142,7 +142,7 @@ class Ledger:
         return [name for name in before if name not in self.members.numbers]
 
     def dump(self) -> StoredLedger:
-        registers = (register.dump() for register in (self.wholes, self.members, self.sources))
+        registers = self.wholes.dump(), self.members.dump(), self.sources.dump()
         return StoredLedger(*registers, self.labels, self._cells[: self._used].tobytes())
 
     def restore(self, stored: StoredLedger) -> None:

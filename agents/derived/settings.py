@@ -94,7 +94,7 @@ class Peers(Options):
 
 
 class Against(LookBack):
-    n_sigma: PositiveFloat = 3.0
+    n_sigma: PositiveFloat = 4.0
     """How many standard errors the member's slope must come to."""
     direction: Literal["up", "down", "both"] = "both"
     """Which way the member must be moving."""

@@ -41,6 +41,7 @@ def tally(
     """
     for i in range(len(which)):
         source, time, value = sources[which[i]], times[i], values[i]
+        source.sent = sent[i]
         if not np.isfinite(value):
             continue
         if source.count and time < source.time:
@@ -52,7 +53,7 @@ def tally(
         elif source.count and time == source.time and value == source.value:
             continue
         source.before = source.time if source.count else time
-        source.time, source.value, source.sent = time, value, sent[i]
+        source.time, source.value = time, value
         source.count += 1
         whole = wholes[source.whole]
         if whole.has_closed and ends[i] <= whole.closed:
@@ -86,7 +87,8 @@ def runs(*keys: Ints, by: Floats) -> tuple[Ints, Ints]:
 
 def sums(values: Floats, starts: Ints) -> Floats:
     """Of each run, added up from left to right whatever its length."""
-    return np.bincount(np.repeat(np.arange(len(starts)), np.diff(starts, append=len(values))), values)
+    run = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(values)))
+    return np.bincount(run, values).astype(np.float64)
 
 
 def combine(inputs: Mapping[str, Input], cells: Records, bits: Ints, starts: Ints) -> dict[str, Floats]:

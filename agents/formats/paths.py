@@ -159,7 +159,7 @@ def _labels(record: dict[str, Any], paths: tuple[str, ...]) -> Labels:
 
 
 def _time(record: dict[str, Any], path: str, required: bool) -> Time:
-    time = _take(record, path) if required else record.pop(path, None) if path else None
+    time: Any = _take(record, path) if required else record.pop(path, None) if path else None
     if type(time) is datetime:
         return time
     if time is None and not required:

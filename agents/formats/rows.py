@@ -1,6 +1,7 @@
 """Gathers what a format finds in each message into columns."""
 
 from collections.abc import Collection, Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +36,7 @@ class Rows:
 
     def decoded(self, timezone: str) -> Decoded:
         positions = np.array(self._positions, np.int64)
-        counts = np.diff(np.array(self._ends, np.int64), prepend=0)
+        counts: NDArray[Any] = np.diff(np.array(self._ends, np.int64), prepend=0)
         time = to_micros(self._times, self.messages.timestamps[positions], timezone)
         value = np.fromiter(self._values, np.float64, len(self._values))
         return checked(self._series, time.repeat(counts), value, positions.repeat(counts), self.rejected)

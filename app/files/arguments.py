@@ -68,7 +68,7 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     parameters = [parameter for parameter in own if parameter.name != "file_arguments"]
     for name, (kind, placeholder, purpose) in _OPTIONS.items():
         option = typer.Option(f"--{name.replace('_', '-')}", metavar=placeholder, help=purpose)
-        annotation = Annotated[kind | None, option]
+        annotation: Any = Annotated[kind | None, option]
         parameters.append(
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
         )

@@ -55,8 +55,8 @@ class Clock:
         if self._format and self._format not in (*_EPOCH_UNITS, "excel") and not cells.dtype.is_temporal():
             cells = self._by_pattern(cells.cast(pl.String), self._format)
         if cells.dtype in (pl.Datetime, pl.Date):
-            local = getattr(cells.dtype, "time_zone", None) is None
-            return _in_range(cells.dt.epoch("us").fill_null(NO_TIME).to_numpy()), np.full(len(cells), local)
+            naive = getattr(cells.dtype, "time_zone", None) is None
+            return _in_range(cells.dt.epoch("us").fill_null(NO_TIME).to_numpy()), np.full(len(cells), naive)
         text = cells.cast(pl.String)
         numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         counted = numbers.is_not_null().to_numpy()

@@ -14,7 +14,7 @@ from offkilter.app.files.settings import FileOptions
 from offkilter.app.files.table import Table, quote
 from offkilter.models.kernel import Floats
 
-_MISSING = (
+_MISSING: tuple[str, ...] = (
     "na",
     "n/a",
     "n.a.",

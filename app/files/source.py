@@ -87,7 +87,7 @@ def _start(stream: IO[bytes] | gzip.GzipFile) -> bytes:
 
 
 def _text_tables(stream: IO[bytes] | gzip.GzipFile, options: FileOptions) -> Iterator[Table]:
-    text = io.TextIOWrapper(stream, options.encoding)  # type: ignore[type-var]
+    text = io.TextIOWrapper(stream, options.encoding)
     try:
         lines = text.readlines(CHUNK_CHARACTERS)
         first = next(

@@ -58,9 +58,12 @@ FORMS = {
     "remarks over two lines": "time,temp,flow,note\n" + FIRST.strip() + ',"valve 2,\nopen"\n' + SECOND,
     "long": "VALUE,Metric,Device ID,Timestamp\n"
     + "".join(f"{value},{metric},plant,{time // 10**6}\n" for _, metric, time, value in EXPECTED),
-    "split date and time": "Date,Time,temp,flow\n12.01.2027,13.30.00,1021.5,-3\n13.01.2027,00.05.00,0.25,12000\n",
-    "time in parts": "year,month,day,hour,minute,temp,flow\n2027,1,12,13,30,1021.5,-3\n2027.0,Jan,13,0,5,0.25,12000\n",
-    "offset in the header": '"Date Time, GMT+02:00",temp,flow\n2027-01-12 15:30,1021.5,-3\n2027-01-13 02:05,0.25,12000\n',
+    "split date and time": "Date,Time,temp,flow\n12.01.2027,13.30.00,1021.5,-3\n"
+    "13.01.2027,00.05.00,0.25,12000\n",
+    "time in parts": "year,month,day,hour,minute,temp,flow\n2027,1,12,13,30,1021.5,-3\n"
+    "2027.0,Jan,13,0,5,0.25,12000\n",
+    "offset in the header": '"Date Time, GMT+02:00",temp,flow\n2027-01-12 15:30,1021.5,-3\n'
+    "2027-01-13 02:05,0.25,12000\n",
     "time under an unknown name": CLEAN.replace("time", "Zeitpunkt"),
     "JSON Lines": "".join(
         json.dumps({"ts": time // 1000, "temp": temp, "flow": flow}) + "\n\n"
