@@ -8,6 +8,7 @@ The engines are filled directly. Requests go over HTTP, and history is read from
 import argparse
 import asyncio
 import gc
+import itertools
 import statistics
 import time
 import uuid
@@ -42,6 +43,7 @@ REQUESTS = [
 START = 1_798_761_600_000_000
 FAULTY = 0.001  # the share of series that end on a spike
 REPEATS = 5
+LIMITS = itertools.count(1000)
 
 
 async def fill(settings: Settings, series: int, steps: int) -> Mapping[int, Engine]:
@@ -72,7 +74,9 @@ async def time_request(session: aiohttp.ClientSession, url: str) -> tuple[float,
     """Seconds by the wall clock, then of CPU, and then the longest that the loop was kept from scoring."""
 
     async def fetch() -> None:
-        async with session.get(url, raise_for_status=True) as response:
+        # A new limit each time has history read afresh, and not from the charts that are kept.
+        asked = f"{url}&limit={next(LIMITS)}" if "history" in url else url
+        async with session.get(asked, raise_for_status=True) as response:
             await response.read()
 
     wall, cpu = time.perf_counter(), time.process_time()

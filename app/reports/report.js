@@ -68,7 +68,9 @@ function showSummary({ readings, series, incidents: found }) {
   if (series > report.series.length) cuts.push(`${report.series.length} series, the most troubled first`);
   if (found > incidents.length) cuts.push(`the worst ${incidents.length} incidents`);
   if (cuts.length) byId("summary").append(el("p", { class: "notice" }, `This report holds only ${cuts.join(", and ")}.`));
-  byId("summary").append(...report.tables.map((each) => table(each.title, each.columns, each.rows)));
+  const [first = "", ...others] = report.tables.map((each) => table(each.title, each.columns, each.rows));
+  byId("summary").append(first);
+  fill(byId("more"), others);
 }
 
 useTimeZone(report.timezone);

@@ -70,7 +70,7 @@ class Report:
         tables: Sequence[Table] = (),
         labelled: Sequence[Label] = (),
     ) -> None:
-        """Without `anomalies`, the report has no list of incidents."""
+        """Without `anomalies` there is no list of incidents. The first table goes above the charts."""
         incidents = summarise(anomalies or ())
         content = {
             "title": self._title,

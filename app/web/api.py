@@ -14,7 +14,7 @@ from offkilter.agents.records import Anomaly, to_json
 from offkilter.app.settings import Settings
 from offkilter.app.web.archive import UnknownError
 from offkilter.app.web.guard import check_token
-from offkilter.app.web.history import read_history
+from offkilter.app.web.history import Histories
 from offkilter.app.web.incidents import Incident, summarise
 from offkilter.app.web.questions import Answer, Question
 from offkilter.app.web.steering import Order, Text, give, name_of
@@ -69,7 +69,8 @@ class Api:
         self._settings = settings
         self._workers = workers
         self._archive = workers.archive
-        self._reading_history, self._reading_recent = asyncio.Lock(), asyncio.Lock()
+        self._histories = Histories(settings, workers.archive)
+        self._reading_recent = asyncio.Lock()
         self._recent: tuple[float, list[Anomaly]] = (0, [])
 
     def routes(self) -> list[web.RouteDef]:
@@ -141,10 +142,7 @@ class Api:
 
     async def history(self, request: web.Request) -> web.Response:
         asked = Past.model_validate(dict(request.query))
-        async with self._reading_history:  # one at a time, so that charts cannot crowd out scoring
-            return reply(
-                await read_history(self._settings, self._archive, asked.device, asked.metric, asked.limit)
-            )
+        return reply(await self._histories.read(asked.device, asked.metric, asked.limit))
 
     async def silences(self, request: web.Request) -> web.Response:
         await self._workers.following.wait()

@@ -64,23 +64,13 @@ class Archive:
         finally:
             await consumer.stop()
 
-    async def backwards(
-        self, consumer: AIOKafkaConsumer, key: str, partition: int, budget: int
-    ) -> AsyncGenerator[tuple[list[bytes], bool]]:
-        """Stretches of values, each in order and older than the last, with whether there are older still."""
+    async def open(self, consumer: AIOKafkaConsumer, key: str, partition: int) -> range:
+        """Turn a consumer to one partition, and return the offsets that it holds."""
         place = TopicPartition(self._settings.topic(key), partition)
         consumer.assign([place])
-        first = (await consumer.beginning_offsets([place]))[place]
-        end = (await consumer.end_offsets([place]))[place]
-        length = _FIRST_STRETCH
-        while end > first and budget > 0:
-            start = max(end - length, first)
-            values = await _stretch(consumer, place, start, end)
-            yield values, start > first
-            size = sum(map(len, values)) + _RECORD_COST * (end - start)
-            budget -= size
-            length = max(min(8 * length, (end - start) * min(_STRETCH_BYTES, budget) // size), _FIRST_STRETCH)
-            end = start
+        return range(
+            (await consumer.beginning_offsets([place]))[place], (await consumer.end_offsets([place]))[place]
+        )
 
     async def recent_anomalies(self) -> list[Anomaly]:
         async with self.reader() as consumer:
@@ -120,12 +110,28 @@ class Archive:
     ) -> list[Anomaly]:
         """Only records that hold `mention` are decoded. What others have put on the topic is passed over."""
         records = []
-        async for values, _ in self.backwards(consumer, "anomalies", partition, budget):
+        async for values, _ in backwards(consumer, await self.open(consumer, "anomalies", partition), budget):
             for value in values:
                 if mention in value:
                     with contextlib.suppress(msgspec.DecodeError):
                         records.append(_read_anomaly(value))
         return records
+
+
+async def backwards(
+    consumer: AIOKafkaConsumer, offsets: range, budget: int
+) -> AsyncGenerator[tuple[list[bytes], int]]:
+    """Stretches of values from an opened partition, newest first, each with the offset it starts at."""
+    (place,) = consumer.assignment()
+    end, length = offsets.stop, _FIRST_STRETCH
+    while end > offsets.start and budget > 0:
+        start = max(end - length, offsets.start)
+        values = await _stretch(consumer, place, start, end)
+        yield values, start
+        size = sum(map(len, values)) + _RECORD_COST * (end - start)
+        budget -= size
+        length = max(min(8 * length, (end - start) * min(_STRETCH_BYTES, budget) // size), _FIRST_STRETCH)
+        end = start
 
 
 async def _stretch(consumer: AIOKafkaConsumer, place: TopicPartition, start: int, end: int) -> list[bytes]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import msgspec
@@ -13,7 +14,7 @@ from offkilter.agents.frames import ROW, Frame, decode, partition_of, to_reading
 from offkilter.agents.readings import Readings, pack_series, unpack_series
 from offkilter.agents.records import to_datetime
 from offkilter.app.settings import Settings
-from offkilter.app.web.archive import MIB, Archive
+from offkilter.app.web.archive import MIB, Archive, backwards
 from offkilter.app.web.points import thin, to_points
 from offkilter.models.kernel import Ints, Records
 
@@ -25,8 +26,11 @@ _LEAD_IN = 2000
 # Of all its device's readings, for a series that is computed from them.
 _MOST_INPUTS = 200_000
 
-# Of the device's partition, which other devices share. Reading it takes about half a second.
+# Of the device's partition, which other devices share.
 _BUDGET_BYTES = 64 * MIB
+
+# The rows of this many charts are kept, so that refreshing one reads only what is new.
+_WATCHED = 4
 
 
 class Scored(msgspec.Struct):
@@ -49,41 +53,68 @@ class History(msgspec.Struct):
     """Whether the band was worked out from all that the topic holds."""
 
 
-async def read_history(settings: Settings, archive: Archive, device: str, metric: str, limit: int) -> History:
-    derived = _is_derived(settings, device, metric)
-    # A key is the device, the metric and the labels, packed one after another. An empty one is one byte.
-    prefix = pack_series((device, "", ()))[:-2] if derived else pack_series((device, metric, ()))[:-1]
-    partition = partition_of(device, await archive.partitions("readings"))
-    keys: dict[bytes, int] = {}
-    stretches = [np.zeros(0, ROW)]
-    complete = True
-    async with (
-        archive.reader() as consumer,
-        contextlib.aclosing(archive.backwards(consumer, "readings", partition, _BUDGET_BYTES)) as log,
-    ):
-        async for values, older in log:
-            complete = not older
-            stretches.append(await asyncio.to_thread(_pick, values, prefix, keys))
-            if sum(map(len, stretches)) >= (_MOST_INPUTS if derived else limit + _LEAD_IN):
-                break
+@dataclass
+class _Picked:
+    """The rows of one chart, out of a run of the log that ends at `end`."""
 
-    def score() -> History:
-        rows = np.concatenate(stretches[::-1])
-        readings = to_readings(list(keys), rows[np.argsort(rows["time"], kind="stable")])
-        engine = engine_for(settings, alone=False)
+    end: int = 0
+    complete: bool = True
+    keys: dict[bytes, int] = field(default_factory=dict)
+    rows: Records = field(default_factory=lambda: np.zeros(0, ROW))
+
+
+class Histories:
+    def __init__(self, settings: Settings, archive: Archive) -> None:
+        self._settings = settings
+        self._archive = archive
+        self._watched: dict[tuple[bytes, int], _Picked] = {}
+        self._turn = asyncio.Lock()
+
+    async def read(self, device: str, metric: str, limit: int) -> History:
+        derived = _is_derived(self._settings, device, metric)
+        # A key is the device, the metric and the labels, packed one after another. An empty one is one byte.
+        prefix = pack_series((device, "", ()))[:-2] if derived else pack_series((device, metric, ()))[:-1]
+        wanted = _MOST_INPUTS if derived else limit + _LEAD_IN
+        async with self._turn:  # one at a time, so that charts cannot crowd out scoring
+            known = self._watched.pop((prefix, wanted), _Picked())
+            picked = self._watched[prefix, wanted] = await self._extend(known, device, prefix, wanted)
+            if len(self._watched) > _WATCHED:
+                del self._watched[next(iter(self._watched))]
+            return await asyncio.to_thread(self._score, picked, (device, metric) if derived else None, limit)
+
+    async def _extend(self, known: _Picked, device: str, prefix: bytes, wanted: int) -> _Picked:
+        partition = partition_of(device, await self._archive.partitions("readings"))
+        async with self._archive.reader() as consumer:
+            held = await self._archive.open(consumer, "readings", partition)
+            if not held.start <= known.end <= held.stop:
+                known = _Picked(held.start)
+            stretches, reached = [], held.stop
+            async with contextlib.aclosing(
+                backwards(consumer, range(known.end, reached), _BUDGET_BYTES)
+            ) as log:
+                async for values, start in log:
+                    stretches.append(await asyncio.to_thread(_pick, values, prefix, known.keys))
+                    reached = start
+                    if sum(map(len, stretches)) >= wanted:
+                        break
+        joins = reached == known.end
+        rows = np.concatenate([known.rows if joins else known.rows[:0], *reversed(stretches)])
+        complete = joins and known.complete and len(rows) <= wanted
+        return _Picked(held.stop, complete, known.keys, rows[-wanted:].copy())
+
+    def _score(self, picked: _Picked, derived: tuple[str, str] | None, limit: int) -> History:
+        rows, complete = picked.rows, picked.complete
+        readings = to_readings(list(picked.keys), rows[np.argsort(rows["time"], kind="stable")])
+        engine = engine_for(self._settings, alone=False)
         output = engine.process(readings, keep_scores=True)
-        if not derived:
+        if derived is None:
             return _chart(readings, output, np.arange(len(readings)), limit, complete)
         for computed, scored in engine.finish(keep_scores=True).derived:
-            own = [
-                place for place, key in enumerate(computed.keys) if unpack_series(key)[:2] == (device, metric)
-            ]
-            if own:  # the last period is still open, and the first may have been cut
+            if own := [place for place, key in enumerate(computed.keys) if unpack_series(key)[:2] == derived]:
+                # The last period is still open, and the first may have been cut.
                 whole = np.flatnonzero(np.isin(computed.index, own))[int(not complete) : -1]
                 return _chart(computed, scored, whole, limit, complete)
         return History([], 0, more=False, complete=complete)
-
-    return await asyncio.to_thread(score)
 
 
 def _is_derived(settings: Settings, device: str, metric: str) -> bool:

@@ -1,7 +1,7 @@
 // One series: readings, band, incidents and forecast above, scores below.
 // Plotly reads markup in its text, so no name of a device, metric or label is given to it.
 
-const SCORER_COLOURS = ["#0e9f8e", "#c98a00", "#d6589f", "#5aa7e0", "#7a9a2e", "#a0724d"];
+const SCORER_COLOURS = ["#0e9f8e", "#c98a00", "#d6589f", "#5aa7e0", "#7a9a2e", "#a0724d", "#8a8fa0", "#e8703a"];
 
 const ZOOM_HINT = "drag to zoom, double-click for all.";
 
@@ -56,11 +56,11 @@ function forecastTraces({ points }) {
 }
 
 function scoreTraces(x, { score, scorers = {} }) {
-  const below = { yaxis: "y2", hovertemplate: "%{y:.2f}" };
+  const below = { yaxis: "y2", legend: "legend2", hovertemplate: "%{y:.2f}" };
   const each = Object.entries(scorers)
     .map(([name, y], at) => line(name, x, y, SCORER_COLOURS[at % SCORER_COLOURS.length], { ...below, line: { width: 1 } }))
     .filter(({ y }) => y.some((value) => value != null));
-  return each.length ? each : [line("score", x, score, colour("faint"), below)];
+  return each.length ? each : [line("score", x, score, colour("faint"), { ...below, showlegend: false })];
 }
 
 /** The times to show: those around an incident, or that lead to a forecast. Null for everything. */
@@ -128,6 +128,7 @@ function drawChart(node, { device, metric, history, incidents, forecast, labelle
     hoversubplots: "axis",
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
+    legend2: { orientation: "h", x: 0, y: -0.13, yanchor: "top" },
     xaxis: { ...axis, type: "date", anchor: scored ? "y2" : "y", ...(view && { range: view }) },
     yaxis: { ...axis, domain: [scored ? 0.26 : 0, 1], ...(view && { range: rangeOf(above, view) }) },
     // Scores run into the hundreds, and what matters is how near they come to 1.

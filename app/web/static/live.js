@@ -9,6 +9,9 @@ const PAUSE_MS = 3000;
 const PAUSE_RATIO = 10;
 const LONGEST_PAUSE_MS = 30_000;
 
+// The lists do not wait for Plotly, which is large.
+const plotlyLoaded = new Promise((loaded) => addEventListener("load", loaded));
+
 let site = { writable: false };
 let silences = [];
 let fallback = null; // what is shown while the address names nothing
@@ -100,6 +103,7 @@ const orNothing = (request) => request.catch((error) => (error.status === 404 ? 
 async function loadDetail() {
   const wanted = route().incident || route().device ? route() : fallback;
   if (!wanted || !site.name) return null;
+  await plotlyLoaded;
   const focus = wanted.incident && (await call(`incidents/${encodeURIComponent(wanted.incident)}`));
   const { device, metric } = focus ? seriesOf(focus) : wanted;
   const name = { device, metric: metric ?? (await call("series", { device, limit: 1 })).series[0]?.metric };

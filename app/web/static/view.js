@@ -140,7 +140,9 @@ function seriesHeading(series) {
 function incidentCard(incident, actions) {
   const { since, ended, reason, device } = incident;
   const outcome = ended ? `closed after ${duration(since, ended)}: ${spoken(reason ?? "")}` : "still open";
-  const scores = Object.entries(incident.scorers).map(([name, score]) => `${name} ${score.toFixed(1)}`);
+  const scores = Object.entries(incident.scorers)
+    .sort(([, one], [, other]) => other - one)
+    .map(([name, score]) => `${name} ${score?.toFixed(1) ?? "–"}`);
   const blamed = (incident.contributors ?? []).flatMap(({ metric, share }) => [
     " ",
     el("a", { href: linkTo({ device, metric }) }, `${metric} ${Math.round(share * 100)}%`),

@@ -134,8 +134,15 @@ async def test_history_is_one_series_in_order_with_the_band_that_the_worker_has(
 
     past = await site.get("/api/series/history", **name, limit=10)
     assert ([point["value"] for point in past["points"]], past["more"]) == (values[-10:], True)
+
+    # With a budget of one stretch, a chart that is being watched grows, and a new one is cut short.
     monkeypatch.setattr(history, "_BUDGET_BYTES", 1)
+    values.append(21)
+    newer = [frame([("pump", "temp", ())], START + 501 * MINUTE, [21]), log[-1]]
+    await write(site, "readings", [(None, value) for value in newer], frames.partition_of("pump", 4))
     past = await site.get("/api/series/history", **name)
+    assert ([point["value"] for point in past["points"]], past["complete"]) == (values, True)
+    past = await site.get("/api/series/history", **name, limit=999)
     assert ([point["value"] for point in past["points"]], past["complete"]) == (values[-32:], False)
     assert (await site.get("/api/series/history", device="pump", metric="none"))["points"] == []
 

@@ -20,7 +20,9 @@ from tests.system.web.sensors import Sensor
 def test_every_panel_has_data_and_an_incident_fires_its_rule(pipeline, spawn, tmp_path):
     address = f"127.0.0.1:{free_port()}"
     alerts = {"routes": [{"to": "log", "group": "off"}], "channels": {"log": {"type": "log"}}}
-    worker = pipeline.start("ingest,score,alert", alerts=alerts, rules=[{"silent_after": "never"}])
+    worker = pipeline.start(
+        "ingest,score,alert", alerts=alerts, metrics={}, rules=[{"silent_after": "never"}]
+    )
     config = yaml.safe_load((DEPLOY / "prometheus/prometheus.yml").read_text())
     config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
     config["rule_files"] = [str(DEPLOY / "prometheus" / file) for file in config["rule_files"]]
@@ -43,6 +45,7 @@ def test_every_panel_has_data_and_an_incident_fires_its_rule(pipeline, spawn, tm
     wait_for(lambda: ask("query", query="offkilter_ready == 1")["result"], "a scrape of the ready worker")
     sensor = Sensor("pump-7")
     pipeline.produce(pipeline.source, [*sensor.says(noise(250)), {"value": "not JSON"}])
+    worker.wait_for_readings(250)
     wait_for(lambda: ask("query", query="offkilter_series_forecast")["result"], "a forecast")
     pipeline.produce(pipeline.source, sensor.says([90]))
 
