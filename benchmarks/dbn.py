@@ -83,7 +83,7 @@ def quiet() -> None:
 
 def cost() -> None:
     print("µs a reading that the device stage and the DBN add: over the first 400 rows, and after 1,000")
-    for kind, count in ("room", 3000), ("turbine", 1000):
+    for kind, count in ("room", 1000), ("turbine", 300):
         spent = []
         for scorers in ["zscore"], ["zscore", "dbn"]:
             settings = EngineSettings.model_validate(

@@ -7,10 +7,16 @@ import msgspec
 import numpy as np
 
 from offkilter.agents.engine.columns import Part, StoredPart, Table, take
-from offkilter.agents.engine.device_episodes import EPISODE, TURN, Verdicts, blank_verdicts, follow
+from offkilter.agents.engine.device_episodes import (
+    CALIBRATION,
+    EPISODE,
+    TURN,
+    Verdicts,
+    blank_verdicts,
+    follow,
+)
 from offkilter.agents.engine.device_rows import END, LINK, MEMBER, ROW, Cells, Layout, close_rows
 from offkilter.agents.engine.roster import Roster
-from offkilter.models.calibration import CALIBRATION
 from offkilter.models.device_scorer import DeviceScorer, Rows
 from offkilter.models.kernel import Floats, Ints, Records, kernel, record
 

@@ -46,7 +46,6 @@ LINE = record(
     step="i8",  # at which it closed
     time="i8",
     local="i8",
-    cadence="f8",
     start="i8",  # of its cells
     width="i8",
     changed="?",
@@ -93,7 +92,7 @@ def close_rows(
 @kernel
 def _close(layout: Layout, device: int, line: Record, cells: Cells) -> None:
     row = layout.rows[device]
-    line.device, line.time, line.local, line.cadence = device, row.time, row.local, row.cadence
+    line.device, line.time, line.local = device, row.time, row.local
     line.width, line.changed = layout.width or row.members, row.changed
     for cell in range(line.start, line.start + layout.width):
         cells.values[cell], cells.fresh[cell], cells.series[cell] = np.nan, False, END

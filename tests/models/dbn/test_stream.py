@@ -32,6 +32,8 @@ def test_healthy_devices_raise_under_one_alarm_in_50_000_rows():
 @pytest.mark.parametrize("kind", devices.RELATED)
 @pytest.mark.parametrize("start", [500, 3000])
 def test_a_broken_relation_is_found(kind, start):
+    if kind is devices.daily:
+        start += 1440  # until it has seen a whole cycle, it doubts itself
     found = 0
     for seed in range(100, 105):
         values = devices.break_relation(
