@@ -12,8 +12,8 @@ COUNTER_CREDIT = 32  # net rises that make a counter: a random walk gets there o
 FALL_COST = 12  # rises that a fall cancels, so that resets are borne and a steady fall is not
 GAUGE_FALLS = 4  # before the credit is reached, settle it the other way
 
-RESOLUTION_CREEP = 1.1  # at each move, so that one value off the sensor's grid is soon forgotten
-FIRST_STEP_SHARE = 0.01  # of the level: a flat series' first move up to this is taken for one step
+RESOLUTION_CREEP = 1.5  # when two moves in a row are alike, so that a value off the grid is forgotten
+FIRST_STEP_SHARE = 0.03  # of the level: a flat series' first move up to this is taken for one step
 TAME_REACH = 2  # widths of the range seen so far; a value that lasts or returns widens it threefold
 RANGE_MEMORY, RANGE_MEMORY_TIME = 2_000, 4 * WEEK  # readings and µs; the longer holds
 TAME_AFTER = 4  # readings
@@ -29,6 +29,7 @@ SIGNAL = record(
     count="i8",
     last="f8",
     resolution="f8",  # 0 until the value has moved
+    move="f8",  # the last one
     motion="f8",  # the recent mean move, in resolutions
     low="f8",
     high="f8",
@@ -97,8 +98,9 @@ def condition(signal: Record, step: Record) -> bool:
         signal.calm = signal.run = signal.longest_run = 0
     move = abs(value - signal.last)
     if move > ROUNDING * abs(value):
-        limit = RESOLUTION_CREEP * signal.resolution if signal.resolution else _first_step(signal.last, value)
-        signal.resolution = min(move, limit)
+        creep = RESOLUTION_CREEP if abs(move - signal.move) < 1e-3 * move else 1.0
+        limit = creep * signal.resolution if signal.resolution else _first_step(signal.last, value)
+        signal.resolution, signal.move = min(move, limit), move
         steps = min(move / signal.resolution, 4 * STUCK_STEPS)
         signal.motion += (steps / (1 + signal.run) - signal.motion) / 32
         signal.longest_run = max(signal.longest_run, signal.run)

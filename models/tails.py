@@ -14,7 +14,7 @@ PEAK_MEMORY, PEAK_MEMORY_TIME = 20_000, 2 * WEEK  # readings and µs for a peak 
 FADE_EVERY = 16  # blocks, so that the step is not lost in a float32
 LEVEL_STEP = 0.01  # of a level's logarithm for each reading above it, once the series is mature
 LEAP = math.log(30)  # the most that one peak can raise the highest, so that a wild value does not deafen
-OTHER_SIDE = math.log(0.4)  # peaks in one direction count this much in the other
+OTHER_SIDE = math.log(0.5)  # peaks in one direction count this much in the other
 
 TAIL = record(
     limits=("f8", 2),  # the sizes that score 1, up and down; 0 while they are not known
@@ -30,18 +30,22 @@ TAIL = record(
 )
 
 NOISE_MEMORY = 3_000  # readings
-OUTLIER = (
-    5.3  # standard deviations: Gaussian noise passes it once in 10⁷ readings, and an 8σ spike 996 in 1,000
-)
+# Standard deviations: Gaussian noise passes it twice in 10⁷ readings, and an 8σ spike 997 times in 1,000.
+OUTLIER = 5.25
+NO_NOISE = 1e-4  # a fourth moment, in steps of the sensor
+UNUSUAL = 0.003  # the share of outliers under which a block that has one teaches nothing
+LONGEST_FAULT = 8  # blocks that can be left out in a row
 HABIT = 0.008  # the share of outliers past which they are part of the signal
 
 NOISE = record(
     unit="f8",  # 1 / the root mean square, outliers aside
-    kurtosis="f4",
+    second="f4",  # moments in those units; the second is under 1 where the sensor's resolution sets the unit
+    fourth="f4",
     outliers="f4",  # their share
     squares="f4",  # from here on, sums over this block in those units
     fourths="f4",
     outlying="f4",
+    skipped="i4",  # blocks in a row that were left out as a fault
 )
 
 
@@ -65,10 +69,12 @@ def close_block(tail: Record, floor: float, cadence: float) -> None:
         tail.peaks[:] = tail.waiting[:] = -math.inf
     else:
         step = max(4 / (BLOCK * (tail.blocks + 0.5)) ** 0.8, LEVEL_STEP) if tail.blocks < 128 else LEVEL_STEP
-        tail.common = max(tail.common * math.exp(step * (tail.over_common - 0.1 * BLOCK)), floor)
-        tail.rare = max(
-            tail.rare * math.exp(min(3 * step * (tail.over_rare - 0.01 * BLOCK), 1.5)), tail.common
-        )
+        # Readings come in runs, so a level could overshoot all that raised it.
+        ceiling = max(tail.highest[0], tail.highest[1])
+        common = tail.common * math.exp(step * (tail.over_common - 0.1 * BLOCK))
+        rare = tail.rare * math.exp(3 * step * (tail.over_rare - 0.01 * BLOCK))
+        tail.common = max(min(common, max(tail.common, ceiling)), floor)
+        tail.rare = max(min(rare, max(tail.rare, ceiling)), tail.common)
     tail.blocks = min(tail.blocks + 1, 2**30 + tail.blocks % FADE_EVERY + 1)
     fade = 0.0
     if tail.blocks % FADE_EVERY == 0:
@@ -109,15 +115,25 @@ def note_noise(noise: Record, signal: float) -> None:
 def close_noise(noise: Record, tail: Record, floor: float) -> None:
     """Update the moments, after `close_block`."""
     if tail.blocks == 1:
-        noise.unit, noise.kurtosis, noise.outliers = 2 / tail.rare, 3.0, 0.0
+        noise.unit, noise.second, noise.fourth, noise.outliers = 2 / tail.rare, 1.0, 3.0, 0.0
+    elif noise.outlying and noise.outliers < UNUSUAL and noise.skipped < LONGEST_FAULT and tail.blocks > 4:
+        noise.outliers += (noise.skipped == 0) / min(BLOCK * tail.blocks, NOISE_MEMORY)
+        noise.skipped += 1
     else:
+        noise.skipped = noise.skipped if noise.outlying else 0
         rate = max(1 / (tail.blocks - 0.5), BLOCK / NOISE_MEMORY)
         noise.outliers += rate * (noise.outlying / BLOCK - noise.outliers)
         # Outliers count as ordinary readings, and more and more as what they are once they are a habit.
         weight = min(1 + 400 * max(noise.outliers - HABIT, 0.0), OUTLIER**2)
         growth = 1 + rate * ((noise.squares + weight * noise.outlying) / BLOCK - 1)
-        fourths = (noise.fourths + 3 * noise.outlying) / BLOCK
-        noise.kurtosis += rate * (fourths / max(growth, 1.0) ** 2 - noise.kurtosis)
+        noise.second += rate * (noise.squares / BLOCK / max(growth, 1.0) - noise.second)
+        noise.fourth += rate * (noise.fourths / BLOCK / max(growth, 1.0) ** 2 - noise.fourth)
         noise.unit /= math.sqrt(growth)
     noise.unit = min(noise.unit, 1 / floor)
     noise.squares = noise.fourths = noise.outlying = 0.0
+
+
+@kernel
+def kurtosis(noise: Record) -> float:
+    """3 for Gaussian noise, and for none at all."""
+    return (noise.fourth + 3 * NO_NOISE) / (noise.second**2 + NO_NOISE)

@@ -18,6 +18,7 @@ from offkilter.models.tails import (
     TAIL,
     close_block,
     close_noise,
+    kurtosis,
     note,
     note_noise,
     peak,
@@ -25,7 +26,7 @@ from offkilter.models.tails import (
 
 
 class Blend(NamedTuple):
-    """limit = exp(margin + youth / √blocks) × common × Π (size / common)^weight, over four past sizes."""
+    """limit = exp(margin + youth / blocks) × common × Π (size / common)^weight, over four past sizes."""
 
     highest: float
     third: float
@@ -40,8 +41,8 @@ class Watch(NamedTuple):
     """Readings that the error is averaged over."""
     resolutions: float
     """The least limit, in steps of the sensor."""
-    commons: float
-    """And in sizes that one reading in ten passes."""
+    spreads: float
+    """And in the scorer's own spreads, which keeps plain noise quiet while there is little history."""
     record: Blend
     """For an error larger than any before."""
     large: Blend
@@ -49,16 +50,20 @@ class Watch(NamedTuple):
 
 
 NEVER = Blend(0.0, 0.0, 0.0, 0.0, math.inf, 0.0)
-INSTANT = Watch(1.0, 5.0, 2.7, Blend(0.21, 0.69, 0.0, 0.8, 1.1, 0.67), NEVER)
-QUICK = Watch(4.0, 2.0, 2.7, Blend(0.37, 0.91, 0.05, 0.24, 0.6, 0.53), Blend(0.0, 0.0, 0.15, 0.8, 1.52, 0.47))
-SLOW = Watch(20.0, 1.2, 3.2, Blend(0.04, 0.27, 0.64, -0.3, 0.79, 0.0), NEVER)
-SWELL = Watch(1.0, 1.2, 2.9, Blend(0.17, 0.26, 0.78, -0.24, 0.82, 0.41), NEVER)
+INSTANT = Watch(1.0, 4.0, 3.7, Blend(0.2, 0.65, 0.0, 0.75, 1.2, 1.5), NEVER)
+QUICK = Watch(4.0, 1.5, 2.5, Blend(0.4, 0.9, 0.0, 0.2, 0.75, 1.5), Blend(0.0, 0.0, 0.1, 0.75, 1.55, 1.2))
+RANGE = Watch(4.0, 1.5, 2.5, Blend(0.2, 0.9, 0.2, -0.1, 0.55, 3.0), NEVER)
+SLOW = Watch(20.0, 1.05, 1.0, Blend(0.0, 0.2, 0.8, 0.0, 0.6, 12.0), Blend(0.0, 0.0, 0.0, 0.0, 1.7, 3.0))
+SWELL = Watch(1.0, 1.05, 1.1, Blend(0.2, 0.35, 0.9, -0.1, 0.45, 3.0), NEVER)
 
 FIRST_BLOCKS = 2  # before there is a limit
 WARM_UP = FIRST_BLOCKS * BLOCK + 3
 """Readings before the first calibrated score."""
-KURTOSIS_DOUBT, KURTOSIS_SLACK, KURTOSIS_COST = 28.0, 3.7, 2.5  # how fast heavy tails lose the noise limit
-HABIT_COST = 100.0  # and frequent outliers, per unit of their share
+# Plain noise has a limit in standard deviations. Its logarithm grows by these:
+KURTOSIS_COST = 2.5  # per unit of kurtosis over what Gaussian noise can show, which is
+KURTOSIS_SLACK, KURTOSIS_CHANCE = 3.12, 5.0  # the first + the second / √readings
+NOISE_YOUTH = 2.0  # / blocks, while the deviation is not well known
+HABIT_COST = 100.0  # per unit of the share of outliers
 GAUSSIAN_TAIL = 0.45  # log(rare / common)
 # What makes a false alarm ten times rarer, as a logarithm: in Gaussian noise, and more per unit of tail beyond it.
 DECADE, DECADE_PER_TAIL, DECADE_MOST = 0.035, 1.7, 0.7
@@ -76,13 +81,19 @@ SIGHTING = record(
 
 
 @kernel
+def backed(mean: float, error: float) -> float:
+    """A mean of errors rings on after the event, so it counts only up to twice the latest one."""
+    return min(mean, max(2 * error, 0.0)) if mean > 0 else max(mean, min(2 * error, 0.0))
+
+
+@kernel
 def _blend(blend: Blend, tail: Record, side: int, common: float, rare: float) -> float:
     peaks = (
         blend.highest * (peak(tail, side, 0) - common)
         + blend.third * (peak(tail, side, 2) - common)
         + blend.fifth * (peak(tail, side, 4) - common)
     )
-    return common + peaks + blend.rare * (rare - common) + blend.margin + blend.youth / math.sqrt(tail.blocks)
+    return common + peaks + blend.rare * (rare - common) + blend.margin + blend.youth / tail.blocks
 
 
 @kernel
@@ -94,17 +105,15 @@ def _set_limits(watch: Watch, state: Record, cadence: float, plain: bool) -> Non
     decade = min(DECADE + DECADE_PER_TAIL * max(rare - common - GAUSSIAN_TAIL, 0.0), DECADE_MOST)
     gaussian = math.inf
     if plain:
-        doubt = KURTOSIS_DOUBT / math.sqrt(min(tail.blocks * BLOCK, NOISE_MEMORY))
-        heavy = KURTOSIS_COST * max(noise.kurtosis + doubt - KURTOSIS_SLACK, 0.0)
+        slack = KURTOSIS_SLACK + KURTOSIS_CHANCE / math.sqrt(min(tail.blocks * BLOCK, NOISE_MEMORY))
+        heavy = KURTOSIS_COST * max(kurtosis(noise) - slack, 0.0) + NOISE_YOUTH / tail.blocks
         habit = HABIT_COST * max(noise.outliers - HABIT, 0.0)
         gaussian = OUTLIER / noise.unit * math.exp(min(heavy + habit + decades * DECADE, 20.0))
     for side in range(2):
         blend = min(
             _blend(watch.record, tail, side, common, rare), _blend(watch.large, tail, side, common, rare)
         )
-        tail.limits[side] = min(
-            max(math.exp(blend + decades * decade), watch.commons * tail.common), gaussian
-        )
+        tail.limits[side] = min(math.exp(blend + decades * decade), gaussian)
 
 
 @kernel
@@ -129,7 +138,7 @@ def look(
             continue
         state = states[step.row]
         tail = state.tail
-        excused = 2 * tail.rare < abs(error) < 2 * excuses[i]
+        excused = min(2 * tail.rare, tail.limits[int(error < 0)]) < abs(error) < 2 * excuses[i]
         if excused:
             error = 0.0
         size = error
@@ -138,10 +147,9 @@ def look(
             size = state.mean = state.mean + (tame - state.mean) / watch.memory
         least = watch.resolutions * step.floor
         if tail.blocks >= FIRST_BLOCKS:
-            above, below = max(tail.limits[0], least), max(tail.limits[1], least)
-            # An average rings on after the event, so the reading itself must be off as well.
-            backed = min(abs(size), 2 * abs(error)) if size * error > 0 else 0.0
-            score = backed / (above if size > 0 else below)
+            lowest = max(least, watch.spreads * proposal.spread)
+            above, below = max(tail.limits[0], lowest), max(tail.limits[1], lowest)
+            score = abs(backed(size, error)) / (above if size > 0 else below)
             if not score <= sighting.score:
                 sighting.score, sighting.size, sighting.memory = score, size, watch.memory
             if plain and not excused:
@@ -149,7 +157,7 @@ def look(
         if plain:
             note_noise(state.noise, size)
         if note(tail, size):
-            close_block(tail, least / 5, step.cadence)
+            close_block(tail, step.floor * watch.resolutions / 5, step.cadence)
             if plain:
-                close_noise(state.noise, tail, least / 5)
+                close_noise(state.noise, tail, step.floor * watch.resolutions / 5)
             _set_limits(watch, state, step.cadence, plain)

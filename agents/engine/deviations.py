@@ -1,5 +1,6 @@
 """Incident records for the turns of episodes: spikes, dips, shifts, patterns and frozen values."""
 
+from math import isfinite
 from typing import Any
 
 from offkilter.agents.engine.episodes import LASTING, NEW_NORMAL, RECOVERED, SHIFTED, STUCK
@@ -56,9 +57,10 @@ def report_turns(
                 fields |= {"expected": None, "lower": None, "upper": None}
                 summary = f"{name} is stuck at {number(value, float(step['floor']))}"
             else:
-                if kind in ("shift", "drift") and reach < abs(value - anchor):
+                if kind in ("shift", "drift") and isfinite(reach + verdict["expected"]):
                     # The models move with a lasting change; people compare with how it was before.
-                    fields |= {"expected": anchor, "lower": anchor - reach, "upper": anchor + reach}
+                    for edge in "lower", "upper", "expected":
+                        fields[edge] = float(anchor + verdict[edge] - verdict["expected"])
                 summary = f"{name} is {shown}, {_contrast(kind, direction, fields)}"
             severity = "critical" if turn["peak"] >= CRITICAL else "warning"
             fields |= {"kind": kind, "direction": direction, "severity": severity, "summary": summary}

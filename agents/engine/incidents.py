@@ -42,10 +42,12 @@ class Incidents:
         book = self.books.get(subject[0])
         return book.open.get((subject[1], track)) if book else None
 
-    def report(self, subject: Subject, track: str, time: int, since: int, **fields: Any) -> None:
+    def report(
+        self, subject: Subject, track: str, time: int, since: int, force: bool = False, **fields: Any
+    ) -> None:
         """Open an incident, or update it if its kind, severity or direction changed or a reminder is due.
 
-        `fields` are those of `Anomaly`: `kind`, `severity`, `summary` and any that apply.
+        `force` updates it regardless. `fields` are those of `Anomaly`: `kind`, `severity`, `summary` and any that apply.
         """
         device, metric, labels = subject
         book = self.books.setdefault(device, Casebook())
@@ -57,7 +59,7 @@ class Incidents:
             incident, seq = identify(device, metric, track, time, fields.get("value")), 0
         else:
             same = (last.kind, last.severity, last.direction) == (kind, fields["severity"], direction)
-            if same and moment - last.time < REMINDER:
+            if same and not force and moment - last.time < REMINDER:
                 return
             incident, seq = last.incident, last.seq + 1
         record = Anomaly(

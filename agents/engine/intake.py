@@ -19,7 +19,8 @@ CLOCK = record(
     count="i8",
     time="i8",
     value="f8",
-    sent="i8",  # of the last sign of life
+    entered="i8",  # when that reading was sent
+    sent="i8",  # and the last sign of life
     patience="i8",  # µs of event time without a reading that are silence
     empty="i8",  # missing values in a row
     silent="?",
@@ -87,7 +88,7 @@ def _enter(clock: Record, entry: Record, sent: int, silent_after: int, notice: R
         pause = SILENT_PAUSES * habitual_pause(clock.pauses, entry.time)
         clock.patience = int(max(SILENT_GAPS * cadence.usual, SILENT_LEAST, pause))
     clock.count += 1
-    clock.time, clock.value, clock.sent = entry.time, entry.value, sent
+    clock.time, clock.value, clock.entered, clock.sent = entry.time, entry.value, sent, sent
     clock.silent, clock.empty = False, 0
     entry.cadence = cadence.usual
     return resumed
@@ -139,7 +140,7 @@ def admit(
             fault = DUPLICATE
         elif clock.count > 0 and time < clock.time:
             fault = LATE
-        elif clock.count > 1 and time - clock.time > max(sent[i] - clock.sent, 0) + leap:
+        elif clock.count > 1 and time - clock.time > max(sent[i] - clock.entered, 0) + leap:
             clock.held, clock.held_time, clock.held_value, clock.held_sent = True, time, value, sent[i]
         else:
             noted += _enter(clock, entry, sent[i], silent_after, notices[noted])

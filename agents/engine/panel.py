@@ -65,7 +65,7 @@ class Panel:
         excuse(parts["excuse"]["excuse"], steps, proposals, excuses)
         for (name, scorer), own, seen in zip(self.scorers.items(), proposals, sightings, strict=True):
             if not (watches := _watches(scorer)):
-                sight(own, scorer.threshold or scorer.limit, scorer.threshold is not None, seen)
+                sight(own, scorer.threshold or scorer.limit, scorer.threshold is not None, excuses, seen)
             for column, watch in watches.items():
                 look(watch, watch is INSTANT, parts[f"{name}.calibration"][column], steps, own, excuses, seen)
         verdicts, scores = np.empty(len(steps), VERDICT), np.empty(shape)

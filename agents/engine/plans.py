@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from offkilter.agents.engine.settings import EngineSettings, Match, Plan
+from offkilter.agents.engine.settings import Bounds, EngineSettings, Match, Plan
 from offkilter.agents.readings import Series
 from offkilter.models.calibration import SENSITIVITIES
 from offkilter.models.conditioning import COUNTER, GAUGE, UNDECIDED
@@ -77,7 +77,8 @@ class Plans:
 
 
 def _terms(plan: Plan) -> tuple[Any, ...]:
-    published = bool(plan.scorers) and all(s.threshold is not None for s in (plan.scorers or {}).values())
+    published = bool(plan.scorers) and all(scorer.published for scorer in (plan.scorers or {}).values())
+    level = published or plan.limits != Bounds()  # a tank that fills is no counter
     change, silence = plan.min_change, plan.silent_after
     terms = {
         "caution": SENSITIVITIES[plan.sensitivity],
@@ -88,7 +89,7 @@ def _terms(plan: Plan) -> tuple[Any, ...]:
         "lowest": -np.inf if plan.range.min is None else plan.range.min,
         "highest": np.inf if plan.range.max is None else plan.range.max,
         # A published method is run as published: on the values, with no checks of ours unless asked for.
-        "nature": {True: COUNTER, False: GAUGE, "auto": GAUGE if published else UNDECIDED}[plan.counter],
+        "nature": {True: COUNTER, False: GAUGE, "auto": GAUGE if level else UNDECIDED}[plan.counter],
         "stuck": plan.stuck and (not published or "stuck" in plan.model_fields_set),
         "published": published,
         "silent_after": {"auto": 0, "never": NEVER}[silence] if isinstance(silence, str) else micros(silence),

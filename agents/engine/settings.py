@@ -84,7 +84,8 @@ class EngineSettings(Options):
     rules: list[Rule] = []
     forecasts: ForecastSettings = ForecastSettings()
     windows: Annotated[
-        dict[str, Annotated[Duration, Field(ge=timedelta(milliseconds=1))]], BeforeValidator(_by_name)
+        dict[str, Annotated[Duration, Field(ge=timedelta(milliseconds=1))]],
+        BeforeValidator(_by_name, json_schema_input_type=list[Duration] | dict[str, Duration]),
     ] = {"1h": timedelta(hours=1), "1d": timedelta(days=1)}
     """The spans of event time that rolling statistics cover, as a list such as `[5m, 1h]`."""
     max_series: PositiveInt = 1_250_000

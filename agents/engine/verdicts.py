@@ -11,6 +11,7 @@ VERDICT = record(
     score="f8",
     anchor="f8",  # what the scorer with the highest score expected
     reach="f8",  # and how far from that would still have been normal
+    season="f8",  # the part of the value that repeats, or 0
     lead="i4",  # that scorer
     direction="i2",  # 1 or -1
     sustained="?",  # it is not this reading that is off, but the last few together
@@ -21,8 +22,8 @@ OPINION = record(expected="f8", below="f8", above="f8", score="f8")
 
 
 @kernel
-def sight(proposals: Records, limit: float, banded: bool, sightings: Records) -> None:
-    """Sightings for a scorer whose limit is a fixed number of spreads."""
+def sight(proposals: Records, limit: float, banded: bool, excuses: Floats, sightings: Records) -> None:
+    """Sightings for a limit that is a fixed number of spreads. If `banded`, it is the user's own."""
     for i in range(len(proposals)):
         proposal, sighting = proposals[i], sightings[i]
         spread = proposal.spread if proposal.spread > 0 else 1.0
@@ -30,6 +31,8 @@ def sight(proposals: Records, limit: float, banded: bool, sightings: Records) ->
         sighting.memory = 1.0 if banded else np.inf
         if banded:
             sighting.below = sighting.above = limit * proposal.spread
+        elif abs(sighting.size) < 2 * excuses[i]:
+            sighting.score = 0.0
 
 
 @kernel
@@ -43,16 +46,19 @@ def weigh(
     scores: Floats,
     verdicts: Records,
 ) -> None:
-    """The score is the highest. The band is the leader's if it puts the reading outside, else the narrowest."""
+    """The score is the highest. The band is the narrowest, or the leader's if the reading is outside it."""
     for i in range(len(steps)):
         verdict, row = verdicts[i], steps[i].row
         score, width, lead, band = -1.0, np.inf, -1, -1
+        verdict.season = 0.0
         for j in range(len(proposals)):
             sighting, opinion = sightings[j, i], opinions[row, j]
             caution = cautions[i] if calibrated[j] else 1.0
             opinion.expected = proposals[j, i].expected
             opinion.below, opinion.above = sighting.below * caution, sighting.above * caution
             opinion.score = scores[j, i] = sighting.score / caution
+            if np.isfinite(proposals[j, i].season):
+                verdict.season = proposals[j, i].season
             if opinion.score > score:
                 score, lead = opinion.score, j
             if opinion.below + opinion.above < width and np.isfinite(opinion.expected):
@@ -67,7 +73,7 @@ def weigh(
                 verdict.anchor, verdict.reach = leader.expected, abs(sighting.size) / score
                 band = lead if leader.above > 0 and not verdict.sustained else band
             elif band >= 0 and calibrated[lead]:
-                verdict.anchor = opinions[row, band].expected
+                verdict.anchor, verdict.sustained = opinions[row, band].expected, True
                 verdict.direction = 1 if steps[i].value >= verdict.anchor else -1
                 verdict.reach = (
                     opinions[row, band].above if verdict.direction > 0 else opinions[row, band].below

@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from offkilter.models.kernel import Records, kernel, record
+from offkilter.models.kernel import Record, Records, kernel, record
 from offkilter.models.options import DAY
 from offkilter.models.scorer import SeriesScorer, State
-from offkilter.models.watches import Watch
+from offkilter.models.watches import Watch, backed
 
 SMOOTHING = 48  # readings
 PERIOD, PERIOD_TIME = 500, DAY // 3  # readings and µs that a period lasts at least
@@ -15,9 +15,12 @@ FIRST_PERIODS = 4  # so that a whole day has been seen, and its cycle is not a d
 MEMORY = 30  # periods
 DOUBT = 6.0  # widens the spread by DOUBT / periods: a random walk looks steady over a short past
 LIMIT = 5.0  # spreads
+ACCEPTED, ACCEPTED_READINGS = 7.0, 24  # spreads, past the limit at any sensitivity; then it learns anew
 
 SUMS = record(count="f8", mean="f8", variance="f8")
-DRIFT = record(smooth="f8", began="i8", periods="i8", current=SUMS, previous=SUMS, past=SUMS)
+DRIFT = record(
+    count="i8", smooth="f8", beyond="i8", began="i8", periods="i8", current=SUMS, previous=SUMS, past=SUMS
+)
 
 
 class Drift(SeriesScorer):
@@ -38,34 +41,38 @@ class Drift(SeriesScorer):
 
 
 @kernel
+def _add(sums: Record, rate: float, mean: float, variance: float) -> None:
+    change = mean - sums.mean
+    sums.mean += rate * change
+    sums.variance = (1 - rate) * (sums.variance + rate * change * change) + rate * variance
+
+
+@kernel
 def _score(drifts: Records, steps: Records, proposals: Records) -> None:
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
         drift = drifts[step.row]
         current, previous, past = drift.current, drift.previous, drift.past
-        drift.smooth += (step.tame - drift.smooth) / min(step.count + 1, SMOOTHING)
+        drift.count += 1
+        drift.smooth += (step.tame - drift.smooth) / min(drift.count, SMOOTHING)
         if drift.periods >= FIRST_PERIODS:
             proposal.expected = past.mean
             proposal.spread = max(np.sqrt(past.variance) * (1 + DOUBT / drift.periods), step.floor / 4)
-            # An average rings on after the event, so the reading itself must be off as well.
-            off, now = drift.smooth - past.mean, 2 * (step.value - past.mean)
-            proposal.surprise = (
-                min(off, max(now, 0.0)) if off > 0 else max(off, min(now, 0.0))
-            ) / proposal.spread
+            off = backed(drift.smooth - past.mean, step.value - past.mean)
+            proposal.surprise = off / proposal.spread
+            drift.beyond = max(drift.beyond + (1 if abs(proposal.surprise) > ACCEPTED else -1), 0)
+            if drift.beyond == ACCEPTED_READINGS:
+                drift.count = drift.beyond = drift.periods = current.count = 0
+        if drift.count < SMOOTHING:
+            continue
 
         if current.count == 0:
             drift.began = step.time
         current.count += 1
-        rate, change = 1 / current.count, drift.smooth - current.mean
-        current.mean += rate * change
-        current.variance = (1 - rate) * (current.variance + rate * change * change)
+        _add(current, 1 / current.count, drift.smooth, 0.0)
         if current.count >= PERIOD and step.time - drift.began >= PERIOD_TIME:
             if drift.periods:
-                rate, change = 1 / min(drift.periods, MEMORY), previous.mean - past.mean
-                past.mean += rate * change
-                past.variance = (1 - rate) * (
-                    past.variance + rate * change * change
-                ) + rate * previous.variance
+                _add(past, 1 / min(drift.periods, MEMORY), previous.mean, previous.variance)
             previous.mean, previous.variance = current.mean, current.variance
             current.count = 0
             drift.periods += 1

@@ -5,18 +5,22 @@ from typing import Any, ClassVar
 import numpy as np
 
 from offkilter.models.kernel import Records, kernel, record
+from offkilter.models.options import DAY
 from offkilter.models.scorer import SeriesScorer, State, propose
-from offkilter.models.watches import QUICK, SLOW, Watch
+from offkilter.models.watches import RANGE, SLOW, Watch
 
 MEMORY = 1000  # readings
+# Spreads per mean move. A series that wanders has not shown its whole range, so its spread is doubled.
+STEADY, WANDERING = 2.5, 5.5
+FIRST_DAY = 3.0  # times the spread, until a daily cycle would have shown itself
 
-LEVEL = record(mean="f8", variance="f8")
+LEVEL = record(mean="f8", variance="f8", last="f8", move="f8")
 
 
 class Level(SeriesScorer):
     """Expects the long-run mean, and so notices values that other models follow all the way out."""
 
-    watches: ClassVar[tuple[Watch, ...]] = (QUICK, SLOW)
+    watches: ClassVar[tuple[Watch, ...]] = (RANGE, SLOW)
 
     def columns(self) -> dict[str, np.dtype[Any]]:
         return {"level": LEVEL}
@@ -31,7 +35,13 @@ def _score(levels: Records, steps: Records, proposals: Records) -> None:
         step = steps[i]
         level = levels[step.row]
         if step.count >= 2:
-            propose(proposals[i], step, level.mean, np.sqrt(level.variance))
+            spread = np.sqrt(level.variance)
+            wandering = (spread / max(level.move, step.floor) - STEADY) / (WANDERING - STEADY)
+            doubt = FIRST_DAY if step.count * step.cadence < DAY else 1 + min(max(wandering, 0.0), 1.0)
+            propose(proposals[i], step, level.mean, spread * doubt)
+        if step.count:
+            level.move += (abs(step.tame - level.last) - level.move) / min(step.count, MEMORY)
+        level.last = step.tame
         rate, change = 1 / min(step.count + 1, MEMORY), step.tame - level.mean
         level.mean += rate * change
         level.variance = (1 - rate) * (level.variance + rate * change * change)

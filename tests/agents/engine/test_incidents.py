@@ -1,0 +1,162 @@
+import re
+
+import numpy as np
+import pytest
+
+from offkilter.agents.controls import Control
+from offkilter.agents.records import to_datetime
+from offkilter.models.options import DAY, HOUR, MINUTE
+from tests.agents.engine.streams import START, Run, engine, noise, restarted, row_of, run, series, ticks
+
+
+def with_faults(count=2000, **changes):
+    values = noise(count)
+    for where, change in changes.items():
+        first, last = map(int, where.split("_")[1:])
+        values[first:last] += change
+    return values
+
+
+def control(action, **fields):
+    return Control(id="c", action=action, time=to_datetime(START), device="pump", **fields)
+
+
+def test_a_spike_opens_and_recovers():
+    opened, closed = run(with_faults(at_1000_1001=30)).anomalies
+    assert (opened.seq, opened.kind, opened.direction, opened.severity) == (0, "spike", "up", "critical")
+    assert opened.lower < opened.expected < opened.upper < opened.value
+    assert opened.score == max(opened.scorers.values())
+    assert re.fullmatch(r"pump temp is 8\d\.\d+, expected 4[45]\.\d+ to 5[56]\.\d+", opened.summary)
+    assert (closed.seq, closed.status, closed.reason) == (1, "closed", "recovered")
+    assert (closed.incident, closed.since) == (opened.incident, opened.time)
+    assert closed.id != opened.id
+
+
+def test_a_worsening_fault_becomes_critical():
+    records = run(with_faults(at_1000_1001=-8, at_1002_1003=-40)).anomalies
+    assert [(record.status, record.kind, record.severity) for record in records] == [
+        ("open", "dip", "warning"),
+        ("update", "dip", "critical"),
+        ("closed", "dip", "critical"),
+    ]
+
+
+def test_a_large_fault_is_reported_every_time_it_comes():
+    values, at = noise(20_000), np.arange(1000, 20_000, 777)
+    values[at] += 15
+    assert [row_of(record) for record in run(values).opened] == at.tolist()
+
+
+def test_a_small_lasting_shift_is_found():
+    [record] = run(with_faults(4000, at_3000_4000=3)).opened
+    assert 3000 <= row_of(record) < 3030
+    assert record.direction == "up"
+
+
+def test_slow_drift_is_found():
+    [record] = run(noise(8000) + np.clip(np.arange(8000) - 6000, 0, None) / 500).opened
+    assert (record.kind, record.direction) == ("drift", "up")
+    assert 6000 < row_of(record) < 7200
+
+
+def test_a_rise_in_variance_is_found():
+    values = noise(4000, level=0)
+    values[3000:] *= 2.5
+    assert 3000 <= row_of(run(values).opened[0]) < 3100
+
+
+def test_a_frozen_value_is_stuck_until_it_moves():
+    values = noise(2000)
+    values[1000:1300] = values[999]
+    records = run(values).anomalies
+    assert {(record.kind, record.incident) for record in records} == {("stuck", records[0].incident)}
+    assert row_of(records[0]) < 1030 < 1300 < row_of(records[-1])
+    assert not run(values, rule={"stuck": False}).anomalies
+
+
+def test_a_reading_out_of_range_is_reported_and_not_learnt():
+    values = with_faults(at_1000_1003=-1000, at_1004_1005=-1000)
+    result = run(values, rule={"range": {"min": -40, "max": 150}})
+    assert [(r.kind, r.status, row_of(r)) for r in result.anomalies] == [
+        ("out_of_range", "open", 1000),
+        ("out_of_range", "closed", 1009),
+    ]
+    assert np.nanmin(result.scores["expected"][1000:]) > 45
+
+
+@pytest.mark.parametrize(
+    ("rule", "rows"),
+    [
+        ({}, [600, 1000, 1400]),
+        ({"direction": "up"}, [600, 1400]),
+        ({"direction": "down"}, [1000]),
+        ({"min_change": 20}, [1000, 1400]),
+        ({"min_change": "70%"}, [1400]),
+        ({"min_duration": "10m"}, [1410]),
+    ],
+)
+def test_rules_choose_what_opens(rule, rows):
+    values = with_faults(at_600_601=12, at_1000_1004=-30, at_1400_1415=45)
+    assert [row_of(record) for record in run(values, rule=rule).opened] == rows
+
+
+def test_an_unwanted_drop_does_not_hide_a_rise():
+    values = with_faults(at_1000_1001=-30, at_1005_1006=30)
+    assert [row_of(record) for record in run(values, rule={"direction": "up"}).opened] == [1005]
+
+
+def test_sensitivity_scales_the_score():
+    low, normal, high = (
+        run(noise(500), sensitivity=level).scores["score"][-1] for level in ("low", "normal", "high")
+    )
+    assert low < normal < high
+
+
+def test_a_backlog_is_not_silence():
+    """The readings are a day old and sent at once, as when a file is published."""
+    target, now = engine(), START + DAY
+    target.process(series(noise(200), sent=np.full(200, now)))
+    assert not target.advance(now + MINUTE).anomalies
+
+
+def test_a_gap_is_the_same_incident_live_and_afterwards():
+    times = np.r_[ticks(200), ticks(50, start=START + 230 * MINUTE)]
+    readings, live = series(noise(250), times), engine()
+    records = live.process(readings[:200]).anomalies + live.advance(times[200] - 1).anomalies
+    records += live.process(readings[200:]).anomalies
+    assert [record.kind for record in records] == ["silent", "silent"]
+    assert records == run(readings).anomalies
+
+
+def test_a_nightly_pause_becomes_a_habit():
+    times = ticks(14 * 144, 10 * MINUTE)
+    times = times[(times - START) % DAY < 9 * HOUR]
+    assert len(run(noise(len(times)), times).opened) == 3
+
+
+def test_a_series_long_gone_is_dropped_and_its_incidents_closed():
+    target = engine(forget_after="2d")
+    target.process(series(noise(200)))
+    [opened] = target.advance(START + DAY).anomalies
+    closed = target.advance(START + 3 * DAY).anomalies[-1]
+    assert (closed.incident, closed.reason, len(target)) == (opened.incident, "evicted", 0)
+    assert Run().feed(target, series(noise(300))).records() == run(noise(300)).records()
+
+
+def test_relearning_closes_incidents_and_starts_again():
+    target = engine()
+    target.process(series(with_faults(1005, at_1000_1005=30)))
+    [closed] = target.control(control("relearn")).anomalies
+    assert (closed.reason, target.describe("pump", "temp")) == ("relearned", None)
+
+
+def test_a_false_alarm_quiets_its_like_but_not_worse_or_opposite_ones():
+    readings = series(with_faults(at_1000_1001=10, at_1300_1301=10, at_1500_1501=-10, at_1800_1801=40))
+    target = engine()
+    [opened] = target.process(readings[:1002]).anomalies
+    [closed] = target.control(control("false_alarm", metric="temp", incident=opened)).anomalies
+    assert closed.reason == "false_alarm"
+    assert [row_of(record) for record in Run().feed(restarted(target), readings[1002:]).opened] == [
+        1500,
+        1800,
+    ]

@@ -1,0 +1,50 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.agents.engine.streams import noise
+
+
+@pytest.fixture
+def file(tmp_path):
+    values = noise(600)
+    values[500] = 90
+    times = pd.date_range("2026-01-05", periods=600, freq="min", tz="UTC")
+    pd.DataFrame({"time": times, "device": "=cmd()", "temp": values}).to_csv(tmp_path / "in.csv", index=False)
+    return tmp_path / "in.csv"
+
+
+def test_json_is_the_records_alone_and_scores_has_every_reading(offkilter, file, tmp_path):
+    printed = offkilter.run("replay", file, "--json", "--scores", "out.csv").stdout
+    records = [json.loads(line) for line in printed.splitlines()]
+    assert [(record["status"], record["device"]) for record in records] == [
+        ("open", "=cmd()"),
+        ("closed", "=cmd()"),
+    ]
+    assert records[0]["time"] == "2026-01-05T08:20:00Z"
+    scores = pd.read_csv(tmp_path / "out.csv")
+    assert list(scores) == ["device", "metric", "time", "value", "expected", "lower", "upper", "score"]
+    assert set(scores.device) == {"'=cmd()"}
+    np.testing.assert_allclose(scores.value, pd.read_csv(file).temp)
+    assert scores.time[scores.score.idxmax()] == records[0]["time"]
+
+
+def test_each_file_is_its_own_timeline(offkilter, file):
+    assert offkilter.run("replay", file, file).stdout.endswith("2 incidents in 1,200 readings of 2 series.\n")
+
+
+def test_an_input_is_never_written_over(offkilter, file):
+    before = file.read_bytes()
+    result = offkilter.run("replay", file, "--scores", file.name, check=False)
+    assert result.returncode == 1
+    assert "is also an input" in result.stderr
+    assert file.read_bytes() == before
+
+
+def test_forecast_starts_one_step_past_the_end(offkilter, file):
+    forecast = json.loads(offkilter.run("forecast", file, "--horizon", "3", "--json").stdout)
+    assert forecast["time"] == "2026-01-05T09:59:00Z"
+    assert [point["time"][11:16] for point in forecast["points"]] == ["10:00", "10:01", "10:02"]
+    assert all(point["lower"] < 50 < point["upper"] for point in forecast["points"])
