@@ -27,8 +27,11 @@ def summarise(records: Iterable[Anomaly]) -> list[Incident]:
 
 
 def worst_of(history: list[Anomaly]) -> Anomaly:
-    """A closing record counts last: it holds the reading that ended the incident, not one that caused it."""
-    return max(history, key=lambda record: (record.status != "closed", gravity(record), record.seq))
+    """A closing record counts last: it holds the reading that ended the incident, not one that caused it.
+
+    Later records repeat the peak score, so of equals the first is taken.
+    """
+    return max(history, key=lambda record: (record.status != "closed", gravity(record), -record.seq))
 
 
 def _summarise(history: list[Anomaly]) -> Incident:
