@@ -59,6 +59,8 @@ def start_over(test: Record, smoothers: Record, count: int) -> None:
         test.upsets[band] = 0
         if is_rare and band >= FORGETFUL:
             test.age[band] = test.scored[band] = 0
+        elif band < FORGETFUL:
+            test.age[band] = SPANS[band] + 1
 
 
 @kernel

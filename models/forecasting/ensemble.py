@@ -26,6 +26,7 @@ RIVAL_MEMORY = 100  # readings that a scorer's errors are averaged over
 RIVAL_SHARPNESS = 4  # a scorer's weight is (the smoothers' error / its own) to this power
 RIVAL_REACH = 3.0  # steps; its errors are measured one step ahead, and count for half at this many
 RIVAL_HORIZON = 16  # steps, past which they would count for next to nothing
+STEADY = 1.2  # errors that grow by less from a band to the next are not taken to go on growing
 YOUTH = 1.0  # an interval is wider by this, divided by the spans that its horizon was tested on
 
 CALIBRATION = record(reaches=("f4", 2), hours=("f4", 24))
@@ -148,7 +149,7 @@ def _extend(
                     seen = max(test.scale[band] * (1 + YOUTH / (done + 3)) / scale, 1.0)
                     growth += (seen - growth) * (done / (done + 0.5) if seen < growth else 1.0)
                 scale *= growth
-                growth = min(growth, 4.0)
+                growth = min(growth, 4.0) if growth > STEADY else 1.0
             lines[band, 2] = scale
         for at in range(ahead.shape[1]):
             point = ahead[series, at]

@@ -13,6 +13,7 @@ from offkilter.models.seasons.tables import (
     BIN,
     BINS,
     DOUBTFUL,
+    FRESH,
     LARGEST,
     WILD,
     clip,
@@ -33,6 +34,7 @@ HOUR_MEMORY, HOUR_SLOTS = 4 * HOUR, 20  # the same for each hour's own spread
 LEVEL_MEMORY, LEVEL_SLOTS = 4 * HOUR, 12  # so that slow weather is no surprise, and a missing peak is
 TRUST_MEMORY, TRUST_SLOTS = WEEK, 100  # twice as long for the week's shape
 LASTING = 24  # wild slots in a row, after which the level follows them
+QUIETEST = 0.5  # the least ratio of an hour's variance to the mean that decides what is wild in it
 FADE = 0.7  # what is left after a day of the room made for a loud hour
 
 
@@ -59,12 +61,20 @@ def expect(calendar: Record, step: Record) -> tuple[float, float]:
     expected = calendar.expected + calendar.slope * (local - calendar.start - calendar.width / 2)
     error = abs(step.value - expected)
     limit = WILD * max(calendar.spread, step.floor) if calendar.spread else abs(step.tame - expected)
+    if abs(calendar.leap) > calendar.spread and abs(step.value - expected + calendar.leap) < min(
+        error, limit
+    ):
+        # The anomaly that the level had followed is over, and its end is no surprise.
+        expected, error = expected - calendar.leap, abs(step.value - expected + calendar.leap)
+        calendar.expected -= calendar.leap
+        calendar.level -= calendar.leap
+        calendar.leap = 0.0
     calendar.count += 1
     calendar.total += step.value - calendar.base
     calendar.tame += step.tame - calendar.base
     calendar.squares += min(error, limit) ** 2
     calendar.peak = max(calendar.peak, error)
-    return expected, calendar.spread
+    return expected, calendar.spread + calendar.doubt
 
 
 @kernel
@@ -85,13 +95,15 @@ def _open(calendar: Record, cadence: float) -> None:
         + trusted(calendar, calendar.trust[0], daily - calendar.mean_daily)
         + trusted(calendar, calendar.trust[1], calendar.weekly - calendar.mean_weekly)
     )
-    calendar.slope = calendar.spread = 0.0
+    calendar.slope = calendar.spread = calendar.doubt = 0.0
     if cadence <= BIN / 2:
         before, after = read(calendar, (first - 1) % BINS), read(calendar, (first + 1) % BINS)
         calendar.slope = calendar.trust[0] * gentler(daily - before, after - daily) / BIN
     if calendar.slots >= WARM_UP and cadence <= SLOWEST and not math.isnan(daily):
         usual = math.sqrt(calendar.variance * calendar.ratio[hour])
         calendar.spread = max(usual, calendar.room[hour], 1e-300)
+        if calendar.streaks[first] == FRESH:
+            calendar.doubt = max(abs(daily - calendar.mean_daily) - DOUBTFUL * usual, 0.0)
 
 
 @kernel
@@ -103,16 +115,30 @@ def _close(calendar: Record, following: int, floor: float) -> None:
     if math.isnan(calendar.daily):
         for at in range(first, first + width // BIN):
             write(calendar, at, mean)
+        calendar.streaks[first] = FRESH
     else:
         calendar.slots += 1
         if calendar.slots == 1:
             habits.level_first_day(calendar, mean)
         if calendar.slots > WARM_UP:
             mean = calendar.total / calendar.count
-            spread = max(math.sqrt(calendar.scatter * calendar.ratio[hour]), floor)
+            spread = max(math.sqrt(calendar.scatter * max(calendar.ratio[hour], QUIETEST)), floor)
+        if calendar.doubt > calendar.spread and abs(mean - calendar.level) < calendar.doubt / 2:
+            # What the first day showed here has not come again.
+            calendar.daily = calendar.mean_daily + mean - calendar.level
+            calendar.expected, calendar.squares, calendar.peak = (
+                calendar.base + mean,
+                calendar.count * calendar.variance,
+                0.0,
+            )
+            for at in range(first, first + width // BIN):
+                write(calendar, at, calendar.daily)
         rate = 1 / min(calendar.slots, max(SPREAD_MEMORY / width, SPREAD_SLOTS))
         _follow(calendar, mean, floor, rate)
-        habits.teach_day(calendar, mean, spread, rate)
+        if calendar.slots > WARM_UP:
+            habits.teach_day(calendar, mean, spread, rate)
+        elif calendar.slots == WARM_UP:
+            habits.meet_first_day(calendar)
     calendar.hour_total += mean - read(calendar, first)
     calendar.hour_count += 1
     if following // HOUR != start // HOUR:
@@ -131,7 +157,7 @@ def _follow(calendar: Record, mean: float, floor: float, rate: float) -> None:
     """Update what makes a prediction of the tables: the spread, the trust in each shape and the level."""
     width, hour = calendar.width, calendar.start // HOUR % 24
     error = mean + calendar.base - calendar.expected
-    limit = WILD * max(calendar.spread, floor) if calendar.spread else math.inf
+    limit = WILD * max(calendar.spread + calendar.doubt, floor) if calendar.spread else math.inf
     side = 0 if abs(error) <= limit else 1 if error > 0 else -1
     calendar.run = calendar.run + side if calendar.run * side > 0 else side
     if abs(calendar.run) <= habits.BRIEF:
@@ -161,5 +187,11 @@ def _follow(calendar: Record, mean: float, floor: float, rate: float) -> None:
     calendar.mean_daily += rate * shapes[0]
     calendar.mean_weekly += rate * shapes[1]
     if abs(calendar.run) >= LASTING:
-        calendar.level += clip(error, abs(calendar.tame / calendar.count + calendar.base - calendar.expected))
+        jump = clip(error, abs(calendar.tame / calendar.count + calendar.base - calendar.expected))
+        calendar.level += jump
+        calendar.leap += jump
         calendar.run = 0
+    if side:
+        calendar.leap, calendar.leapt = calendar.leap + rate * counted, calendar.start
+    elif calendar.start - calendar.leapt > DAY:
+        calendar.leap = 0.0

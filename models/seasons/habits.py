@@ -4,13 +4,26 @@ import math
 
 from offkilter.models.kernel import Record, kernel
 from offkilter.models.options import DAY, HOUR, WEEK
-from offkilter.models.seasons.tables import BIN, BINS, HOURS, WILD, clip, hour_of_day, read, trusted, write
+from offkilter.models.seasons.tables import (
+    BIN,
+    BINS,
+    FRESH,
+    HOURS,
+    WILD,
+    clip,
+    hour_of_day,
+    read,
+    trusted,
+    write,
+)
 
 DAY_MEMORY = 8  # days that the day's table averages
 WEEK_MEMORY = 4  # weeks that the week's table averages
 DAY_REPEATS = 3  # wild days in a row that make a habit; two are a weekend
 WEEK_REPEATS = 2
+ALIKE = 5  # half octaves within which wild errors are repeats of one another
 BRIEF = 6  # slots; a longer run of wild ones is a change of level and not of spread
+STEP = 10.0  # spreads between the first two days, past which the level is taken to have changed
 SETTLED = 60 * HOUR  # a run this long moves the base: longer than a weekend, shorter than three days
 
 
@@ -24,6 +37,8 @@ def teach_day(calendar: Record, mean: float, spread: float, rate: float) -> None
     if abs(calendar.astray) <= BRIEF * width:
         calendar.scatter += rate * (clip(error, WILD * spread) ** 2 / calendar.ratio[hour] - calendar.scatter)
     lesson = habit = shift = 0.0
+    if calendar.streaks[first] == FRESH:
+        calendar.streaks[first] = 0
     if side == 0:
         calendar.streaks[first] = 0
         lesson = 1 / min(calendar.days + 1, DAY_MEMORY)
@@ -56,6 +71,8 @@ def teach_week(calendar: Record, spread: float) -> None:
     usual, rate = hour_of_day(calendar, hour), 1.0
     mean = calendar.hour_total / calendar.hour_count + usual
     calendar.hour_total = calendar.hour_count = 0.0
+    if spread == math.inf:  # nothing tells yet whether the hour is wild
+        return
     first = BINS + hour
     if calendar.bins[first]:
         usual, rate = read(calendar, first), 1 / min(calendar.days // 7 + 1, WEEK_MEMORY)
@@ -77,8 +94,8 @@ def _repeated(calendar: Record, at: int, error: float, spread: float) -> float:
     """
     side = 1 if error > 0 else -1
     size = int(2 * math.log2(min(abs(error) / spread, 2.0**31)))
-    before = calendar.streaks[at] * side
-    streak = 2 + before % 2 if before > 0 else 1
+    before = calendar.streaks[at] * side if calendar.streaks[at] != FRESH else 0
+    streak = 2 + before % 2 if before > 0 and abs(size - before // 2) <= ALIKE else 1
     if streak < (DAY_REPEATS if at < BINS else WEEK_REPEATS):
         calendar.streaks[at] = side * (2 * size + streak - 1)
         return 0.0
@@ -103,23 +120,42 @@ def climb(calendar: Record, start: int, tame: float) -> None:
         change = (calendar.day_mean - calendar.last_mean) * DAY / (start - calendar.dawn)
         if not math.isnan(change):
             is_clear = abs(change) > WILD * math.sqrt(calendar.variance / calendar.day_slots)
-            calendar.trend, calendar.climb = _steady(calendar.climb, change) if is_clear else 0.0, change
+            # A step in the middle of a day shows in two changes, so three must agree.
+            before = _steady(calendar.climbs[0], calendar.climbs[1])
+            calendar.trend = _steady(before, change) if is_clear else 0.0
+            calendar.climbs[0], calendar.climbs[1] = calendar.climbs[1], change
         calendar.dawn, calendar.last_mean, calendar.day_slots = start, calendar.day_mean, 0.0
     calendar.base += calendar.trend * clip((start - calendar.start) / DAY, 7.0)
 
 
 @kernel
+def meet_first_day(calendar: Record) -> None:
+    """After the warm-up: how far the second day is from the first is a step if large, and else scatter."""
+    gap = calendar.level - calendar.mean_daily
+    step = gap if gap**2 > STEP**2 * calendar.variance else 0.0
+    calendar.base, calendar.level = calendar.base + step, calendar.level - step
+    calendar.hour_total = calendar.hour_count = 0.0
+    calendar.hour_total -= step
+    calendar.scatter = calendar.variance + (gap - step) ** 2
+
+
+@kernel
 def level_first_day(calendar: Record, mean: float) -> None:
     """On the second day: if the first ended as far from its start as today begins, take that slope out."""
-    first, hour, width = calendar.start // BIN % BINS, calendar.start // HOUR, calendar.width
+    first, width = calendar.start // BIN % BINS, calendar.width
     trend = _steady(mean - calendar.daily, read(calendar, (first - 1) % BINS) - calendar.daily)
+    rise = fall = 0.0
+    for later in range(BINS - 1):
+        change = read(calendar, (first + later + 1) % BINS) - read(calendar, (first + later) % BINS)
+        if not math.isnan(change):
+            rise, fall = max(rise, change), min(fall, change)
+    if (rise + fall) / trend > 0.5 + width / DAY:  # it came in one step
+        trend = 0.0
     trend *= DAY / max(DAY - width, width)  # the last slot began that long after the first
-    for later in range(BINS + 24):
+    for later in range(BINS):
         at, ago = (first + later) % BINS, 1 - later * BIN // width * width / DAY
-        if later >= BINS:
-            at, ago = BINS + (hour - 24 + later - BINS) % HOURS, 1 - (later - BINS) / 24
         if calendar.bins[at]:
             write(calendar, at, read(calendar, at) + trend * ago)
-    calendar.trend = calendar.climb = trend
+    calendar.trend = calendar.climbs[0] = calendar.climbs[1] = trend
     calendar.daily = calendar.mean_daily = read(calendar, first)
     calendar.level, calendar.expected, calendar.squares = mean, calendar.base + mean, 0.0

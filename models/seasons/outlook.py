@@ -49,6 +49,7 @@ OUTLOOK = record(
     rise="f8",  # the usual distance of an hour from `level`, which a trend gives
     error="f8",  # mean absolute, of the blend
     shown=("f4", 2),  # the calendar's day and week for the open hour, before they learned from it
+    passed=("f4", 2),  # the quick shapes and the calendar's day for the hour before, likewise
     weights=("f4", SHAPES),
     means=("f4", SHAPES),
     moments=("f4", (SHAPES, SHAPES + 1)),  # Σ shape × (shapes, outcome), in squared errors
@@ -70,11 +71,12 @@ def follow(outlook: Record, calendar: Record, step: Record) -> float:
             for at in range(24):
                 outlook.latest[at] = np.nan
         elif not 0 <= hour - outlook.start < outlook.hours:
+            outlook.passed[0], outlook.passed[1] = _quick(outlook, outlook.start), outlook.shown[0]
             _close(outlook, step.floor)
         if outlook.count == 0:
             outlook.start, outlook.hours = hour, max(calendar.width // HOUR, 1)
-            outlook.shown[0] = _usual(calendar, hour)
-            outlook.shown[1] = weekly_at(calendar, hour * HOUR + HOUR // 2, calendar.width)
+            outlook.shown[0] = clip(_usual(calendar, hour), LARGEST)
+            outlook.shown[1] = clip(weekly_at(calendar, hour * HOUR + HOUR // 2, calendar.width), LARGEST)
         outlook.slot, outlook.cadence = calendar.start, step.cadence
         outlook.shape = shape_at(outlook, calendar, step.local)
     outlook.total += step.tame - outlook.origin
@@ -94,8 +96,14 @@ def shape_at(outlook: Record, calendar: Record, local: int) -> float:
         hour = (middle - calendar.width // 2) // HOUR
         return _quick(outlook, hour) + outlook.weights[2] * _usual(calendar, hour) + weekly
     hour, share = (middle - HOUR // 2) // HOUR, (middle - HOUR // 2) % HOUR / HOUR
-    quick = (1 - share) * _quick(outlook, hour) + share * _quick(outlook, hour + 1)
-    usual = (1 - share) * _usual(calendar, hour) + share * _usual(calendar, hour + 1)
+    quick = usual = 0.0
+    for at, part in ((hour, 1 - share), (hour + 1, share)):
+        # What an hour has just taught is for tomorrow, and must not leak into the line through today's.
+        if at == outlook.start - 1:
+            quick, usual = quick + part * outlook.passed[0], usual + part * outlook.passed[1]
+        else:
+            quick += part * _quick(outlook, at)
+            usual += part * (outlook.shown[0] if at == outlook.start else _usual(calendar, at))
     # What the day's table adds to a straight line between its hours, such as a short job.
     detail = read(calendar, middle // BIN % BINS) - calendar.day_total / calendar.day_seen - usual
     detail = 0.0 if math.isnan(detail) else trusted(calendar, calendar.trust[0], detail)
