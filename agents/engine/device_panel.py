@@ -1,5 +1,6 @@
 """One device scorer with all the devices that it scores, in a cohort for each width."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -70,6 +71,7 @@ class DevicePanel:
         )
         self._places = Part({"first": np.dtype("i8"), "place": PLACE})
         self._cohorts: dict[int, Table] = {}
+        self._seated: Counter[int] = Counter()
         self._columns = {metric: column for column, metric in enumerate(scorer.metrics or ())}
         self._widest = 0
 
@@ -172,8 +174,8 @@ class DevicePanel:
         for width, cohort in stored.cohorts.items():
             which = np.flatnonzero(np.isin(cohort.devices, known))
             own = slots[cohort.devices][which]
-            if len(self._columns) in (0, width):
-                seats = self._cohort(width).allocate(len(which))
+            if len(which) and len(self._columns) in (0, width):
+                seats = self._allocate(width, len(which))
                 places["width"][own], places["seat"][own] = width, seats
                 if self._cohorts[width].restore(seats, cohort.parts, which):
                     continue
@@ -205,27 +207,32 @@ class DevicePanel:
             self._places["first"][slot] = following
             self._widest = max(self._widest, len(metrics))
 
-    def _cohort(self, width: int) -> Table:
+    def _allocate(self, width: int, count: int) -> Ints:
         if width not in self._cohorts:
             scorer = self.scorer
             model = Part(scorer.columns(width), scorer.version, scorer.basis, scorer.migrate)
             self._cohorts[width] = Table({"model": model})
-        return self._cohorts[width]
+        self._seated[width] += count
+        return self._cohorts[width].allocate(count)
 
     def _by_width(self, places: Records) -> Iterator[tuple[int, Ints, Ints]]:
-        for width in np.unique(places["width"]).tolist():
-            if width:
-                which = np.flatnonzero(places["width"] == width)
-                yield width, which, places["seat"][which]
+        widths = np.ascontiguousarray(places["width"])
+        for width in (np.flatnonzero(np.bincount(widths)[1:]) + 1).tolist():
+            which = np.flatnonzero(widths == width)
+            yield width, which, places["seat"][which]
 
     def _vacate(self, places: Records) -> None:
         for width, _, seats in self._by_width(places):
-            self._cohorts[width].release(seats)
+            self._seated[width] -= len(seats)
+            if self._seated[width]:
+                self._cohorts[width].release(seats)
+            else:  # or a device that gains a metric at a time would leave one behind at every width
+                del self._cohorts[width]
 
     def _judge(self, lines: Records, cells: Cells) -> Lot:
         changed = np.flatnonzero(lines["changed"])
-        for width, which, _ in self._by_width(lines[changed]):
-            lines["seat"][changed[which]] = self._cohort(width).allocate(len(which))
+        for width, which, _ in self._by_width(take(lines, changed)):
+            lines["seat"][changed[which]] = self._allocate(width, len(which))
         left = np.empty(len(changed), PLACE)
         _seat(lines, self._places["place"], left)
 

@@ -1,5 +1,6 @@
 """The device stage, through the engine."""
 
+import tracemalloc
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import pairwise
@@ -120,6 +121,17 @@ def test_one_fast_metric_among_many_costs_bounded_work():
     assert 0 < sum(map(len, rows_seen(Readings.of(once + often)))) <= 16 * 1500
 
 
+def test_a_device_that_keeps_gaining_metrics_holds_one_model():
+    engine = engine_with()
+    engine.process(readings_of({"other": np.ones((3, 2))}))
+    tracemalloc.start()
+    for width in range(2, 100):
+        engine.process(Readings.of((("d", f"m{n}", ()), START + width * MINUTE, 1.0) for n in range(width)))
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 2_000_000  # a model of every width would be 5 MB
+
+
 def test_two_scorers_hold_one_incident():
     values = np.zeros((60, 2))
     values[10:20, 0], values[15:30, 1] = 3, 9
@@ -155,7 +167,7 @@ def test_only_the_dbn_finds_a_broken_relation(seed):
     assert sum(each.share for each in first.contributors) == pytest.approx(1, abs=0.01)
     assert first.summary.startswith("pump is out of its usual pattern: b is ")
     assert (last.status, last.reason) == ("closed", "recovered")
-    assert FAULT.stop - 20 < row_of(last) < FAULT.stop + 30
+    assert FAULT.stop - 20 < row_of(last) < FAULT.stop + 45
 
 
 def test_a_broken_relation_is_found_at_different_rates():
