@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.contenders import Offkilter
 from benchmarks.feed import Feed
 from benchmarks.live import SHAPE, pace
-from benchmarks.trial import InvalidRunError, trial
+from benchmarks.trial import PATIENCE, InvalidRunError, trial
 from offkilter.agents.records import to_micros
 
 RATE = 10_000  # readings a second, in one burst: every series reports at the same moment
@@ -46,10 +46,10 @@ def measure(broker: str) -> dict[str, str]:
             quiet = not arrivals or time.monotonic() > arrivals[-1][0] + 2
             return quiet and bool(re.search(r"(?m)^offkilter_notifications_pending 0", run.get("/metrics")))
 
-        run.processes[0].wait_for(all_sent, "the warm-up's notifications")
+        run.processes[0].wait_for(all_sent, "the warm-up's notifications", PATIENCE)
         before = run.usage()
         sent = pace(run, requests, RATE)
-        run.processes[0].wait_for(all_sent, "the last notifications")
+        run.processes[0].wait_for(all_sent, "the last notifications", PATIENCE)
         checkpoints = (run.usage() - before).checkpoints
         server.shutdown()
     fleet, delays = run.feed.fleet, []
