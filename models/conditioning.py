@@ -90,7 +90,7 @@ def is_false_start(signal: Record, value: float) -> bool:
 
 @kernel
 def condition(signal: Record, step: Record) -> bool:
-    """Fill in the step's count, tame value and floor. Returns whether the sensor is stuck."""
+    """Fill in the step's count, tame value, floor and range. Returns whether the sensor is stuck."""
     value = step.value
     if signal.count == 0:
         signal.low = signal.high = signal.last = value
@@ -111,6 +111,7 @@ def condition(signal: Record, step: Record) -> bool:
 
     reach = TAME_REACH * max(signal.high - signal.low, 4 * step.floor)
     tame = min(max(value, signal.low - reach), signal.high + reach) if signal.count >= TAME_AFTER else value
+    step.low, step.high = signal.low, signal.high
     fade = min(1 / RANGE_MEMORY, step.cadence / RANGE_MEMORY_TIME)
     signal.low = min(tame, signal.low + fade * (tame - signal.low))
     signal.high = max(tame, signal.high + fade * (tame - signal.high))

@@ -13,13 +13,20 @@ EXCUSE = record(count="i8", season="f8", last="f8", jump="f8", spread="f8")
 
 @kernel
 def excuse(states: Records, steps: Records, proposals: Records, excuses: Floats) -> None:
-    """excuse = how far the season has lately moved + how much wider than usual its band is here."""
+    """excuse = how far the season has lately moved + how much wider than usual its band is here.
+
+    The seasonal model is itself excused for expecting what the series has never been, as after a missed peak.
+    """
     for i in range(len(steps)):
         excuses[i] = 0.0
         for scorer in range(len(proposals)):
             proposal = proposals[scorer, i]
             if math.isfinite(proposal.season) and math.isfinite(proposal.surprise):
-                state = states[steps[i].row]
+                step, state = steps[i], states[steps[i].row]
+                plausible = min(max(proposal.expected, step.low), step.high)
+                if abs(step.value - plausible) < abs(step.value - proposal.expected):
+                    proposal.expected = plausible
+                    proposal.surprise = (step.value - plausible) / proposal.spread
                 state.jump = max(abs(proposal.season - state.last), state.jump * (1 - 1 / MEMORY))
                 state.last = proposal.season
                 if abs(proposal.surprise) < FORESEEN:

@@ -24,6 +24,8 @@ STEP = record(
     value="f8",  # finite, within ±1e100
     tame="f8",  # the value to learn from: a wild one is pulled in, unless it lasts
     floor="f8",  # the least spread that makes sense, given the sensor's resolution; above 0
+    low="f8",  # the range of the tame values of recent weeks, before this one
+    high="f8",
 )
 """One reading as a series scorer sees it. Steps come in order, and a row may repeat in a batch."""
 

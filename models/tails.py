@@ -62,7 +62,7 @@ def note(tail: Record, signal: float) -> bool:
 
 @kernel
 def close_block(tail: Record, floor: float, cadence: float) -> None:
-    """Each level moves by the readings above it less their due number, and the peaks take in the last block's."""
+    """Each level moves by the readings above it less their due number; the peaks take in the last block's."""
     if tail.blocks == 0:
         tail.rare = max(tail.highest[0], tail.highest[1], floor)
         tail.common = tail.rare / 1.4

@@ -50,11 +50,16 @@ class Watch(NamedTuple):
 
 
 NEVER = Blend(0.0, 0.0, 0.0, 0.0, math.inf, 0.0)
-INSTANT = Watch(1.0, 4.0, 3.7, Blend(0.2, 0.65, 0.0, 0.75, 1.2, 1.5), NEVER)
-QUICK = Watch(4.0, 1.5, 2.5, Blend(0.4, 0.9, 0.0, 0.2, 0.75, 1.5), Blend(0.0, 0.0, 0.1, 0.75, 1.55, 1.2))
-RANGE = Watch(4.0, 1.5, 2.5, Blend(0.2, 0.9, 0.2, -0.1, 0.55, 3.0), NEVER)
-SLOW = Watch(20.0, 1.05, 1.0, Blend(0.0, 0.2, 0.8, 0.0, 0.6, 12.0), Blend(0.0, 0.0, 0.0, 0.0, 1.7, 3.0))
-SWELL = Watch(1.0, 1.05, 1.1, Blend(0.2, 0.35, 0.9, -0.1, 0.45, 3.0), NEVER)
+INSTANT = Watch(1.0, 4.0, 4.3, Blend(0.22, 0.6, 0.0, 0.73, 1.41, 2.1), NEVER)
+"""One reading."""
+QUICK = Watch(4.0, 1.5, 2.9, Blend(0.34, 0.8, 0.0, 0.1, 0.98, 2.1), Blend(0.08, 0.0, 0.0, 0.98, 1.32, 1.6))
+"""A few readings together, which heavy-tailed noise seldom throws the same way."""
+RANGE = Watch(4.0, 1.5, 2.2, Blend(0.15, 1.23, 0.57, -0.1, 0.36, 1.8), NEVER)
+"""The same, past where the series has been before."""
+SLOW = Watch(20.0, 1.05, 1.05, Blend(0.0, 0.0, 0.31, 0.0, 0.93, 8.0), NEVER)
+"""A small error that lasts."""
+SWELL = Watch(1.0, 1.05, 0.9, Blend(0.09, 0.28, 1.02, -0.16, 0.6, 1.8), NEVER)
+"""A statistic that is already an average."""
 
 FIRST_BLOCKS = 2  # before there is a limit
 WARM_UP = FIRST_BLOCKS * BLOCK + 3
@@ -65,10 +70,11 @@ KURTOSIS_SLACK, KURTOSIS_CHANCE = 3.12, 5.0  # the first + the second / √readi
 NOISE_YOUTH = 2.0  # / blocks, while the deviation is not well known
 HABIT_COST = 100.0  # per unit of the share of outliers
 GAUSSIAN_TAIL = 0.45  # log(rare / common)
-# What makes a false alarm ten times rarer, as a logarithm: in Gaussian noise, and more per unit of tail beyond it.
+# What makes a false alarm ten times rarer, as a logarithm: in Gaussian noise, and per unit of tail beyond it.
 DECADE, DECADE_PER_TAIL, DECADE_MOST = 0.035, 1.7, 0.7
 
-WATCHED = record(mean="f8", tail=TAIL, noise=NOISE)
+WATCHED = record(mean="f8", standing="f8", tail=TAIL, noise=NOISE)
+"""`mean` is learnt from. `standing` is scored: the same mean, but quick to fade once a fault has ended."""
 
 SIGHTING = record(
     score="f8",
@@ -77,7 +83,7 @@ SIGHTING = record(
     below="f8",  # the band, as distances from the expected value
     above="f8",
 )
-"""The worst that any watch saw of one scorer at one step, at normal sensitivity. NaN where none has a limit."""
+"""The worst that any watch saw of one scorer at one step, at normal sensitivity. NaN if none has a limit."""
 
 
 @kernel
@@ -128,7 +134,7 @@ def look(
 ) -> None:
     """Score each error against the watch's limit, keep the sighting if it is the worst, and learn.
 
-    `plain` says that the error is value − expected of one reading, which gives the band and may be Gaussian.
+    `plain` says that the error is value − expected of one reading, which may be Gaussian.
     An error of up to twice its excuse was to be expected at that time, and counts as none.
     """
     for i in range(len(steps)):
@@ -141,22 +147,30 @@ def look(
         excused = min(2 * tail.rare, tail.limits[int(error < 0)]) < abs(error) < 2 * excuses[i]
         if excused:
             error = 0.0
-        size = error
+        size = learnt = error
+        carried = state.standing * (watch.memory - 1)
         if watch.memory > 1:
             tame = 0.0 if excused else step.tame - proposal.expected
-            size = state.mean = state.mean + (tame - state.mean) / watch.memory
+            learnt = state.mean = state.mean + (tame - state.mean) / watch.memory
+            size = state.standing = state.standing + (tame - state.standing) / watch.memory
         least = watch.resolutions * step.floor
         if tail.blocks >= FIRST_BLOCKS:
             lowest = max(least, watch.spreads * proposal.spread)
             above, below = max(tail.limits[0], lowest), max(tail.limits[1], lowest)
-            score = abs(backed(size, error)) / (above if size > 0 else below)
+            limit = above if size > 0 else below
+            score = abs(backed(size, error)) / limit
+            if abs(size) > limit * max(2 * score, 1.0):
+                state.standing /= 2
             if not score <= sighting.score:
                 sighting.score, sighting.size, sighting.memory = score, size, watch.memory
-            if plain and not excused:
-                sighting.below, sighting.above = below, above
+            if not excused:  # the band holds the errors that would have left this watch under its limit
+                above = max(above * watch.memory - carried, above / 2)
+                below = max(below * watch.memory + carried, below / 2)
+                sighting.above = sighting.above if sighting.above < above else above
+                sighting.below = sighting.below if sighting.below < below else below
         if plain:
-            note_noise(state.noise, size)
-        if note(tail, size):
+            note_noise(state.noise, learnt)
+        if note(tail, learnt):
             close_block(tail, step.floor * watch.resolutions / 5, step.cadence)
             if plain:
                 close_noise(state.noise, tail, step.floor * watch.resolutions / 5)

@@ -77,7 +77,7 @@ def _kind(what: int, last: Anomaly | None, panel: Panel, verdict: Record, value:
     if lead and not last and lead.threshold is None:
         if kind == "pattern" and outside:
             return "spike" if up else "dip"
-        if kind in ("spike", "dip") and verdict["sustained"] and not outside:
+        if kind in ("spike", "dip") and verdict["gradual"]:
             return "shift"
     return kind
 

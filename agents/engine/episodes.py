@@ -70,11 +70,10 @@ def _observe(episode: Record, verdict: Record, step: Record, stuck: bool, plan: 
     """Begin an episode or count on in it. Returns whether this reading is anomalous in its direction."""
     surprised = verdict.score > 1
     sudden = surprised and not verdict.sustained
-    if not episode.active or (episode.settling and (sudden or stuck)):
+    offset = step.value - verdict.season - episode.anchor
+    news = sudden or stuck if episode.settling else surprised and _turns_round(episode, verdict, offset, plan)
+    if news or not episode.active:
         _begin(episode, verdict, step)
-    elif surprised and not episode.settling:
-        if _turns_round(episode, verdict, step.value - verdict.season - episode.anchor, plan):
-            _begin(episode, verdict, step)
     usual = episode.anchor + verdict.season
     onward = surprised and verdict.direction == episode.direction and not episode.settling
     far = episode.direction * (step.value - usual) > episode.reach / 2

@@ -4,6 +4,9 @@ import numpy as np
 
 from offkilter.models.kernel import Floats, Records, kernel, record
 
+MANY = 10  # readings in an average
+STANDS_OUT = 4  # times that average
+
 VERDICT = record(
     expected="f8",
     lower="f8",
@@ -15,6 +18,7 @@ VERDICT = record(
     lead="i4",  # that scorer
     direction="i2",  # 1 or -1
     sustained="?",  # it is not this reading that is off, but the last few together
+    gradual="?",  # many together, and this one no more than the rest
 )
 
 OPINION = record(expected="f8", below="f8", above="f8", score="f8")
@@ -46,7 +50,7 @@ def weigh(
     scores: Floats,
     verdicts: Records,
 ) -> None:
-    """The score is the highest. The band is the narrowest, or the leader's if the reading is outside it."""
+    """The score is the highest. The band is the narrowest, or the leader's if its score is over 1."""
     for i in range(len(steps)):
         verdict, row = verdicts[i], steps[i].row
         score, width, lead, band = -1.0, np.inf, -1, -1
@@ -65,13 +69,16 @@ def weigh(
                 width, band = opinion.below + opinion.above, j
 
         verdict.lead, verdict.score = lead, score if lead >= 0 else np.nan
-        verdict.direction, verdict.sustained, verdict.anchor, verdict.reach = 1, False, np.nan, np.nan
+        verdict.direction, verdict.anchor, verdict.reach = 1, np.nan, np.nan
+        verdict.sustained = verdict.gradual = False
         if score > 1:
             sighting, leader = sightings[lead, i], opinions[row, lead]
             verdict.direction, verdict.sustained = 1 if sighting.size >= 0 else -1, sighting.memory > 1
             if np.isfinite(leader.expected):
                 verdict.anchor, verdict.reach = leader.expected, abs(sighting.size) / score
-                band = lead if leader.above > 0 and not verdict.sustained else band
+                alike = abs(steps[i].value - leader.expected) < STANDS_OUT * abs(sighting.size)
+                verdict.gradual = sighting.memory > MANY and alike
+                band = lead if leader.above > 0 else band
             elif band >= 0 and calibrated[lead]:
                 verdict.anchor, verdict.sustained = opinions[row, band].expected, True
                 verdict.direction = 1 if steps[i].value >= verdict.anchor else -1

@@ -1,6 +1,7 @@
 """Readings for the engine's tests, and what comes of them."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Run:
 
     def feed(self, target, readings, cuts=()):
         edges = [0, *cuts, len(readings)]
-        self.outputs += [target.process(readings[a:b], True) for a, b in zip(edges, edges[1:], strict=False)]
+        self.outputs += [target.process(readings[a:b], True) for a, b in pairwise(edges)]
         return self
 
     def all(self, name):

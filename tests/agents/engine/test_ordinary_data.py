@@ -137,7 +137,7 @@ def test_missing_values_are_counted_and_not_learnt():
     holed[gone] = np.resize([np.nan, np.inf, -np.inf], len(gone))
     result = run(holed)
     assert (result.total("missing"), result.total("scored"), result.anomalies) == (30, 970, [])
-    without = run(np.delete(values, gone), np.delete(ticks(1000), gone), {"silent_after": "never"})
+    without = run(np.delete(values, gone), np.delete(ticks(1000), gone))
     np.testing.assert_array_equal(np.delete(result.scores["score"], gone), without.scores["score"])
 
 
