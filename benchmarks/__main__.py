@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -10,7 +11,7 @@ import time
 import traceback
 from pathlib import Path
 
-from benchmarks import backlog, commands, live, notification, recovery, scorers, soak
+from benchmarks import backlog, commands, live, memory, notification, recovery, scorers, soak
 from benchmarks.contenders import Offkilter, Peer
 from benchmarks.encoders import ENCODERS
 from benchmarks.feed import Shape
@@ -39,6 +40,7 @@ BACKLOGS = {
 FORMATS = {f"{name}:{metrics}": Shape(1000, metrics, name) for metrics in (1, 10) for name in ENCODERS}
 ON_KAFKA = {
     "live": live.measure,
+    "memory": memory.measure,
     "notification": notification.measure,
     "recovery": recovery.measure,
     "soak": soak.measure,
@@ -117,6 +119,7 @@ def main() -> None:
     if unknown := chosen - set(ROWS):
         parser.error(f"there is no row {', '.join(sorted(unknown))}")
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that nothing is left running
     print(f"{os.cpu_count()} cores, with a load of {os.getloadavg()[0]:.1f} before the run\n", flush=True)
     with contextlib.ExitStack() as stack:
         broker = arguments.broker
