@@ -35,6 +35,8 @@ def delimited_tables(lines: list[str], rest: TextIO, options: FileOptions) -> It
         start = 0
         for at in (~rows.str.contains(rf"(^|\x{{{ord(between):x}}}) *-?[0-9]")).arg_true():
             cells = [cell.strip() for cell in rows[at].split(between)]
+            if numbers[at] == header.line + 2:  # right under the header are units, whatever they say
+                continue
             if cells == names or (sum(map(bool, cells)) > 1 and names_a_time(cells, options)):
                 yield _table(rows[start:at], numbers[start:at], between, names, header.separator)
                 names, start = (names if ["", *cells] == names else cells), at + 1

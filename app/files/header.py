@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from offkilter.app.files.dates import is_date
-from offkilter.app.files.names import plain, time_part, time_rank
+from offkilter.app.files.names import TIME, plain, time_part, time_rank
 from offkilter.app.files.numbers import is_number
 from offkilter.app.files.settings import FileOptions
 from offkilter.models.errors import OffkilterError
@@ -34,9 +34,11 @@ def find_header(lines: list[str], options: FileOptions) -> Header:
     separator = max(usual or splits, key=evidence.__getitem__)
     rows = splits[separator]
 
-    def merit(line: int) -> tuple[bool, bool, int, int]:
+    def merit(line: int) -> tuple[bool, bool, int, int, int]:
         cells = [cell for cell in rows[line] if cell]
-        return names_a_time(cells, options), not _is_comment(rows[line]), len(cells), len("".join(cells))
+        rank = min((rank for rank in map(time_rank, cells) if rank is not None), default=len(TIME))
+        timed, comment = names_a_time(cells, options), _is_comment(rows[line])
+        return timed, not comment, len(cells), -rank, len("".join(cells))
 
     # The header is the best of the rows of words that stand above a run of data.
     filled = [line for line, row in enumerate(rows) if len(row) > 1 and any(row)]

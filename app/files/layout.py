@@ -8,7 +8,7 @@ import polars as pl
 
 from offkilter.app.files import names
 from offkilter.app.files.dates import has_clock, is_clock, is_date
-from offkilter.app.files.numbers import is_value
+from offkilter.app.files.numbers import is_number, is_value
 from offkilter.app.files.remarks import Remarks
 from offkilter.app.files.settings import FileOptions
 from offkilter.app.files.table import Table, quote
@@ -16,7 +16,9 @@ from offkilter.models.errors import OffkilterError
 
 _CELLS_JUDGED = 24  # of each column, spread over it
 _SHARED_TIMES = 0.1  # a column names devices if it tells this share of rows from others of the same time
+_GAPS = 1.25  # devices × times, over the rows that there are
 _TAKING_TURNS = 0.9  # or if it changes on this share of rows, as devices that report in turn do
+_FLAG = re.compile(r"[01]([.,]0+)?([eE][-+]?0+)?")
 _WHOLE = re.compile(r"\d+(\.0)?")
 _EPOCH = re.compile(r"[12]\d{9}(\d{3}){0,3}([.,]\d+)?")
 
@@ -59,7 +61,7 @@ def find_layout(table: Table, options: FileOptions, remarks: Remarks) -> Layout:
     numeric = [*values] or [name for name in columns.free if columns.mostly(name, is_value)]
     value_named = any(names.rank(name, names.VALUE) is not None for name in (*values, *columns.free))
     if not metric and (value_named or len(numeric) == 1):
-        metric = columns.named(names.METRIC + (names.SIGNAL if device else ()), columns.is_text)
+        metric = columns.named(names.METRIC + (names.SIGNAL if device else ()), columns.names_metrics)
     if influx and not device:
         device = columns.take(*(name for name in columns.free if name[0] != "_" and columns.is_text(name)))
     device = device or columns.named(names.PLACE, columns.is_text)
@@ -67,7 +69,7 @@ def find_layout(table: Table, options: FileOptions, remarks: Remarks) -> Layout:
         values = columns.named(names.VALUE)
     if not options.value_column:
         columns.take(*(name for name in columns.free if columns.is_counter(name, len(numeric))))
-    more_device, inferred_tags = _sort_text(columns, time, device, metric, remarks.names_device)
+    more_device, inferred_tags = _find_keys(columns, time, device, metric, remarks.names_device)
     left_out = [name for name in columns.free if values or not columns.may_hold_values(name)]
     for name in columns.take(*left_out):
         if columns.sample(name) and not options.value_column:
@@ -133,17 +135,22 @@ class _Columns:
         return bool(self.sample(name)) and not self.mostly(name, is_value) and not self.mostly(name, is_date)
 
     def is_flag(self, name: str) -> bool:
-        return self.mostly(
-            name, lambda cell: is_value(cell) and not re.search("[2-9]", cell)
-        ) or not self.sample(name)
+        sample = self.sample(name)
+        return all(_FLAG.fullmatch(cell) if is_number(cell) else is_value(cell) for cell in sample)
+
+    def names_metrics(self, name: str) -> bool:
+        """Metrics may be numbered, or called NO."""
+        return names.plain(name) == "metric" or (bool(self.sample(name)) and not self.mostly(name, is_number))
 
     def is_identity(self, name: str) -> bool:
         """An `id` that differs on every row numbers the rows, and a measurement may be called `node`."""
         if names.plain(name).startswith("device"):
             return True
-        if names.plain(name) == "id" and self.cells[name].n_unique() * 2 > len(self.cells) + 1:
-            return False
-        return self.is_text(name) or (len(self.free) > 1 and self.mostly(name, str.isalnum))
+        repeats = self.cells[name].n_unique() * 2 <= len(self.cells) + 1
+        if self.is_text(name):
+            return repeats or names.plain(name) != "id"
+        is_sure = repeats or names.plain(name).endswith("_id")
+        return is_sure and len(self.free) > 1 and self.mostly(name, str.isalnum)
 
     def is_counter(self, name: str, numeric_columns: int) -> bool:
         """Each row has its own whole number. Under another name, they must count the rows from the start."""
@@ -214,14 +221,14 @@ def _find_time(columns: _Columns, remarks: Remarks) -> tuple[str, ...]:
     return tuple(time)
 
 
-def _sort_text(
+def _find_keys(
     columns: _Columns,
     time: tuple[str, ...],
     device: tuple[str, ...],
     metric: tuple[str, ...],
     known: dict[str, bool],
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The text columns that tell series apart, which go into the device's name, and those that are labels."""
+    """The columns that tell series apart, which go into the device's name, and those that are labels."""
     cells, count = columns.cells, len(columns.cells)
     text = [
         name
@@ -244,6 +251,14 @@ def _sort_text(
             turns = cells.select((changes.over(series) if series else changes).mean()).item() or 0
             if told_apart >= _SHARED_TIMES * count or (turns >= _TAKING_TURNS and count > _CELLS_JUDGED):
                 more += columns.take(name)
+    series = (*device, *more, *metric)
+    if len(columns.free) > 1 and (times := distinct(*series, *time)) * 2 <= count:
+        # Most times are shared. Whole numbers that are each there once for most times number devices.
+        for name in [name for name in columns.free if columns.mostly(name, _WHOLE.fullmatch)]:
+            is_full = distinct(name) <= times and distinct(name) * times < count * _GAPS
+            if is_full and distinct(*series, *time, name) == count:
+                more += columns.take(name)
+                break
     named = distinct(*device, *more)
     filled = cells.drop_nulls(time)
     tags = [

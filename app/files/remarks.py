@@ -4,6 +4,8 @@ from collections import Counter
 
 from offkilter.models.errors import OffkilterError
 
+_EXAMPLES = 10  # of each note
+
 
 class Remarks:
     def __init__(self) -> None:
@@ -12,27 +14,24 @@ class Remarks:
         self.names_device: dict[str, bool] = {}
         """For text columns that were constant at first, whether they turned out to tell devices apart."""
         self._counts: Counter[str] = Counter()
-        self._first: dict[str, str] = {}
+        self._examples: dict[str, list[str]] = {}
 
     def doubt(self, question: OffkilterError) -> None:
         self.open_question = self.open_question or question
 
-    def note(self, what: str, example: str = "", count: int = 1) -> None:
+    def note(self, what: str, example: str, count: int = 1) -> None:
         self._counts[what] += count
-        self._first.setdefault(what, example)
+        if len(examples := self._examples.setdefault(what, [])) < _EXAMPLES:
+            examples.append(example)
 
     def notes(self) -> list[str]:
-        return [
-            what
-            + (
-                f": {example}" + (f" and {more} more" if (more := self._counts[what] - 1) else "")
-                if example
-                else ""
-            )
-            for what, example in self._first.items()
-        ]
+        notes = []
+        for what, examples in self._examples.items():
+            more = self._counts[what] - len(examples)
+            notes.append(f"{what}: {', '.join(examples)}" + (f" and {more:,} more" if more else ""))
+        return notes
 
     def clear(self) -> None:
         self.open_question = None
         self._counts.clear()
-        self._first.clear()
+        self._examples.clear()

@@ -25,6 +25,19 @@ def test_a_column_that_tells_rows_apart_names_the_device(tmp_path, time):
     assert series_of(tmp_path, text) == {("a", "temp", ()), ("b", "temp", ())}
 
 
+def test_numbers_name_devices_and_metrics_where_rows_would_otherwise_merge(tmp_path):
+    text = table("store,time,sales", lambda n: f"{101 + n % 2},{START + n // 2},{n}")
+    assert series_of(tmp_path, text) == {("101", "sales", ()), ("102", "sales", ())}
+    for metrics in ["1", "2"], ["NO", "NO2"]:
+        rows = "".join(f"{START + n},{metrics[n % 2]},5\n" for n in range(4))
+        assert series_of(tmp_path, "time,metric,value\n" + rows) == {("plant", name, ()) for name in metrics}
+
+
+def test_a_measurement_under_a_name_with_another_meaning_stays_one(tmp_path):
+    text = table("time,node,anomaly", lambda n: f"{START + n},{7 * n + 3},0.{n % 2}1")
+    assert series_of(tmp_path, text) == {("plant", "node", ()), ("plant", "anomaly", ())}
+
+
 def test_devices_of_one_name_at_two_sites_are_not_merged(tmp_path):
     text = table("time,device,site,temp", lambda n: f"{START + n // 2},pump,{['north', 'south'][n % 2]},1.5")
     assert series_of(tmp_path, text) == {("pump/north", "temp", ()), ("pump/south", "temp", ())}
@@ -62,7 +75,7 @@ def test_entities_with_text_states_do_not_spoil_the_others(tmp_path, capsys):
         str([(device, value) for device, _, _, value in found])
         == "[('sensor.co2', 640.0), ('sensor.co2', nan)]"
     )
-    assert "'sun.sun' ('above_horizon', line 3) and 1 more" in capsys.readouterr().err
+    assert "'sun.sun' ('above_horizon', line 3), 'state' of 'sensor.version'" in capsys.readouterr().err
 
 
 def test_missing_values(tmp_path, capsys):

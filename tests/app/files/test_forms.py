@@ -46,6 +46,7 @@ FORMS = {
     "title and details": "Plant report,,\nExported,2027-02-01,\nDate:,Monday,\n,,\n" + CLEAN,
     "comments": "# made by the logger, v2\n" + HEADER + FIRST + "# restarted, twice, at 3, or so\n" + SECOND,
     "commented header": "# " + CLEAN,
+    "units that name a time": CLEAN.replace(HEADER, HEADER + "TS,Deg C,litres\n"),
     "row of units": HEADER + "UTC,°C,l/min\n" + FIRST + SECOND,
     "empty rows and columns": "\n" + CLEAN.replace("\n", ",\n \n,,,\n"),
     "totals and a footer": CLEAN + "Total,1021.75,11997\n2 rows exported\n",
