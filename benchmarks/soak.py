@@ -14,7 +14,8 @@ from benchmarks.trial import InvalidRunError, trial
 MINUTES = 20
 DEVICES = 1000  # each reports once a second, half of them with no key
 NEW_DEVICES = 10  # a second, and as many go for good
-CONFIG = {"forget_after": "1m", "checkpoints": {"interval": "1m"}}
+# What is remembered for days or an hour by default is remembered for a minute, so that it levels off in time.
+CONFIG = {"forget_after": "1m", "alerts": {"max_age": "1m"}, "checkpoints": {"interval": "1m"}}
 
 
 def measure(broker: str) -> dict[str, str]:

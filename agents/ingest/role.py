@@ -28,7 +28,7 @@ from offkilter.models.options import SECOND, micros
 log = logging.getLogger(__name__)
 
 # Each fetch costs a call to every partition's engine, however few readings it has. So a trickle is fetched
-# less often, and a flood, whose batches take long to score, more often. Either way the delay is about the same.
+# less often, and a flood, whose batches take long to score, more often. The delay is about the same.
 TRICKLE_PACE, FLOOD_PACE = 0.15, 0.05
 FLOOD_READINGS = 5000  # in one fetch
 MARK_SECONDS = 0.9  # just under a fetch's wait, so that an idle partition has a mark after each
