@@ -20,6 +20,7 @@ class Threshold(msgspec.Struct):
     score: float
     n_sigma: float | None
     """What the scorer would have to be given to alarm at this score, if it is given one now."""
+    rows_above: int
     alarms: int
     by_event: ByEvent | None
     by_row: ByRow | None
@@ -57,7 +58,8 @@ def result(
         alarms = timeline.alarms(scores, score)
         by_event = timeline.by_event(alarms, tolerance) if labelled else None
         by_row = timeline.by_row(scores > score) if labelled else None
-        sweep.append(Threshold(score, n_sigma, int(timeline.counted[alarms].sum()), by_event, by_row))
+        counts = int(timeline.counted[scores > score].sum()), int(timeline.counted[alarms].sum())
+        sweep.append(Threshold(score, n_sigma, *counts, by_event, by_row))
     total, count = sum(contender.errors.values(), np.zeros(2)).tolist()
     return Result(
         scorer=contender.name,
@@ -116,12 +118,12 @@ def summaries(results: Sequence[Result]) -> Iterator[Table]:
 
 
 def sweep(of: Result) -> Table:
-    columns = ("n_sigma" if of.sweep[0].n_sigma else "Score above", "Alarms")
+    columns = ("n_sigma" if of.sweep[0].n_sigma else "Score", "Rows above", "Alarms")
     labelled = ("Event precision", "Event recall", "Event F1", "Row F1") if of.by_event else ()
     rows = [
         (
             f"{each.n_sigma or each.score:g}",
-            *_counts(each.alarms),
+            *_counts(each.rows_above, each.alarms),
             *((*_accuracy(each.by_event), _share(each.by_row.f1)) if each.by_event and each.by_row else ()),
         )
         for each in of.sweep

@@ -73,6 +73,7 @@ def test_the_figures_agree_with_replay(run, pump, tmp_path):
     assert found["by_row"]["true_positives"] == (labelled & (highest > 1)).sum()
     assert found["by_row"]["false_positives"] == (~labelled & (highest > 1)).sum()
     at_four = next(each for each in found["sweep"] if each["n_sigma"] == 4)
+    assert at_four["rows_above"] == (highest * 2.5 > 4).sum()
     assert at_four["by_row"]["false_positives"] == (~labelled & (highest * 2.5 > 4)).sum()
 
 
