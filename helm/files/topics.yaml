@@ -2,11 +2,13 @@
 readings:
   config: {cleanup.policy: delete, retention.ms: "259200000"}
 state:
-  config: &compacted
-    cleanup.policy: compact
-    segment.bytes: "33554432"
-    segment.ms: "3600000"
-    min.cleanable.dirty.ratio: "0.2"
+  config:
+    <<: &compacted
+      cleanup.policy: compact
+      segment.bytes: "33554432"
+      segment.ms: "3600000"
+      min.cleanable.dirty.ratio: "0.2"
+    min.compaction.lag.ms: "120000"
 anomalies:
   partitions: 6
   config: {cleanup.policy: delete, retention.ms: "2592000000"}

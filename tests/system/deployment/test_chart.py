@@ -1,4 +1,5 @@
 import json
+import re
 from importlib.metadata import version
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import yaml
 from deploy.processes import wait_for
 from offkilter.agents.kafka.settings import ClusterSettings
 from offkilter.agents.kafka.topics import needed_topics
+from offkilter.app.settings import load_settings
 from tests.conftest import ROOT
-from tests.system.deployment.kubernetes import CHART, RefusedError, api_server, helm, render
+from tests.system.deployment.kubernetes import CHART, RefusedError, api_server, helm, render, run
 
 EVERYTHING = yaml.safe_load(Path(__file__).with_name("everything.yaml").read_text())
 
@@ -106,6 +108,21 @@ def test_strimzi_makes_the_topics_that_a_worker_would(topics):
     assert {spec["topicName"]: (spec["partitions"], spec["config"]) for spec in specs} == {
         topic.name: (topic.partitions, topic.config) for topic in own
     }
+
+
+def test_offkilter_takes_the_configurations_that_it_writes(everything, tmp_path):
+    for secret in ("kafka-password", "http-token", "twilio-token", "bolt-key"):
+        (tmp_path / secret).write_text(f"the {secret}")
+    self_signed = "req -x509 -newkey ed25519 -nodes -subj /CN=test -keyout kafka-key -out kafka-certificate"
+    run("openssl", *self_signed.split(), cwd=tmp_path)
+    (tmp_path / "kafka-ca").symlink_to("kafka-certificate")
+    guide = re.search("```yaml\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.DOTALL)[1]
+    for objects in (everything, render(yaml.safe_load(guide))):
+        for file, text in objects["ConfigMap", "plant-offkilter"]["data"].items():
+            (tmp_path / file).write_text(text.replace("/secrets", str(tmp_path)))
+            security = load_settings(tmp_path / file).security
+            assert security.sasl.password.get_secret_value() == "the kafka-password"
+            assert Path(security.tls.ca) == tmp_path / "kafka-ca"
 
 
 def test_only_alert_workers_get_the_keys_to_twilio_and_bolt(everything):
