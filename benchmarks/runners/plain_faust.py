@@ -15,6 +15,7 @@ app = faust.App(
     name,
     broker=f"kafka://{broker}",
     broker_commit_interval=float(checkpoint),
+    producer_linger=0.05,  # doubles its rate: changelog records then share requests
     topic_partitions=int(partitions),
     topic_disable_leader=True,
     web_enabled=False,
