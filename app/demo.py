@@ -1,6 +1,7 @@
 """The demo: a worker, a simulated fleet, and a reader of the anomalies topic."""
 
 import asyncio
+import logging
 import secrets
 import socket
 import sys
@@ -25,6 +26,7 @@ _NAME = "offkilter-demo"
 
 
 async def run_demo(settings: Settings, as_json: bool, seconds: float | None) -> None:
+    logging.getLogger("offkilter.alert").setLevel(logging.ERROR)  # the log channel would repeat each incident
     with with_broker(_for_demo(settings)) as settings:
         counts = await ensure_topics(settings, needed_topics(settings))
         topic = settings.topic("anomalies")

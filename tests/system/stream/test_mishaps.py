@@ -6,7 +6,7 @@ import msgspec
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from deploy.processes import wait_for
+from deploy.processes import free_port, wait_for
 from tests.system.stream.pipeline import ZSCORE, reading
 
 
@@ -32,6 +32,14 @@ def prepare(pipeline):
 def trim(pipeline, topic):
     for deletion in pipeline.admin.delete_records([TopicPartition(topic, 0, -1)]).values():
         deletion.result()
+
+
+def test_a_worker_waits_for_a_broker_and_still_stops_when_told(pipeline):
+    worker = pipeline.start(broker=f"127.0.0.1:{free_port()}", rules=ZSCORE)
+    worker.process.wait_for(lambda: "no Kafka broker answers" in worker.process.output, "it to say so")
+    worker.get("/healthz")
+    assert not worker.ready()
+    assert worker.process.stop(10) == 0
 
 
 def test_topics_made_anew_and_unread_records_deleted(pipeline):

@@ -9,6 +9,12 @@ from confluent_kafka.admin import NewPartitions
 from tests.system.stream.pipeline import ZSCORE, reading
 
 HOUR_MS = 3_600_000
+SPIKES = [{"scorers": {"zscore": {"n_sigma": 6}}, "silent_after": "never"}]
+
+
+def with_spike(device, start, timestamp):
+    values = [n * 7 % 10 for n in range(400)] + [1000] + [n * 7 % 10 for n in range(50)]
+    return [reading(device, start + n, value, timestamp=timestamp) for n, value in enumerate(values)]
 
 
 def test_codecs_transactions_and_rejections_leave_every_reading_accounted_for(pipeline):
@@ -74,15 +80,11 @@ def test_starts_patterns_and_backfill(pipeline):
         pipeline.create(topic)
     now = int(time.time() * 1000)
 
-    def with_spike(device, start, timestamp):
-        values = [n * 7 % 10 for n in range(400)] + [1000] + [n * 7 % 10 for n in range(50)]
-        return [reading(device, start + n, value, timestamp=timestamp) for n, value in enumerate(values)]
-
     pipeline.produce(aged, with_spike("too-old", 0, now - 5 * HOUR_MS) + with_spike("old", 0, now - HOUR_MS))
     pipeline.produce(latest, [reading("skipped", 0)])
     pipeline.produce(first, [reading("first", 0)])
     worker = pipeline.start(
-        rules=[{"scorers": {"zscore": {"n_sigma": 6}}, "silent_after": "never"}],
+        rules=SPIKES,
         sources=[
             {"topic": aged, "start": "2h"},
             {"topic": latest, "start": "latest"},
@@ -104,6 +106,15 @@ def test_starts_patterns_and_backfill(pipeline):
         (record["device"], record["backfill"]) for record in pipeline.wait_for_records("anomalies", 4)
     }
     assert incidents == {("old", True), ("new", False)}
+
+
+def test_incidents_in_history_can_be_left_out(pipeline):
+    pipeline.create(pipeline.source)
+    now = int(time.time() * 1000)
+    pipeline.produce(pipeline.source, with_spike("old", 0, now - HOUR_MS) + with_spike("new", 0, now))
+    worker = pipeline.start(rules=SPIKES, backfill="skip")
+    worker.wait_for_readings(2 * 451)
+    assert {record["device"] for record in pipeline.wait_for_records("anomalies", 2)} == {"new"}
 
 
 def test_disorder_within_the_lateness_is_put_right_and_silence_is_noticed(pipeline):
