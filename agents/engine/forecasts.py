@@ -101,25 +101,22 @@ class Forecaster:
         plans, terms = roster.column("plan")[rows, None], roster.plans.terms
         least = np.where(origins["counter"], origins["reading"], -np.inf)[:, None]
         lines = lines.clip(np.maximum(least, terms["lowest"][plans]), terms["highest"][plans])
-        moments = {time: to_datetime(time) for time in set(future.time.ravel().tolist())}
+        lasts, times, size = origins["time"].tolist(), future.time.ravel().tolist(), ahead.shape[1]
+        moments = {time: to_datetime(time) for time in {*lasts, *times}}
+        points = list(map(Point, map(moments.__getitem__, times), *lines.reshape(3, -1).tolist()))
         return [
             Forecast(
-                id=identify(device, metric, "forecast", time),
+                id=identify(device, metric, "forecast", last),
                 device=device,
                 metric=metric,
                 labels=dict(labels),
-                time=to_datetime(time),
+                time=moments[last],
                 model=name,
                 level=level,
-                points=list(map(Point, map(moments.__getitem__, times), *line)),
+                points=points[start : start + size],
             )
-            for (device, metric, labels), time, name, times, *line in zip(
-                series,
-                origins["time"].tolist(),
-                future.models,
-                future.time.tolist(),
-                *lines.tolist(),
-                strict=True,
+            for (device, metric, labels), last, name, start in zip(
+                series, lasts, future.models, range(0, len(points), size), strict=True
             )
         ]
 

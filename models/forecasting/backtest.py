@@ -6,6 +6,8 @@ follow, and takes new ones when its span is over.
 
 import math
 
+import numpy as np
+
 from offkilter.models.forecasting.smoothers import FLAT, MODELS, SLOPED, sure_slope
 from offkilter.models.kernel import Floats, Record, kernel, record
 
@@ -41,10 +43,13 @@ def score(test: Record, band: int, time: int, value: float) -> float:
     """Score a band's forecasts on a reading, and return the error of their combination."""
     elapsed, rise = time - test.since[band], value - test.anchor[band]
     test.scored[band] = min(test.scored[band] + 1, 1 << 30)
-    rate = max(2 / (test.scored[band] + 1), 1 / MEMORIES[band])  # early errors are forgotten sooner
-    for i in range(MODELS):
-        error = rise - test.levels[band, i] - (test.slopes[band, i - FLAT] * elapsed if i >= FLAT else 0.0)
-        test.losses[band, i] += rate * (min(abs(error), LARGEST) - test.losses[band, i])
+    rate = 1 / min((test.scored[band] + 1) / 2, MEMORIES[band])  # early errors are forgotten sooner
+    near, pace, later = np.float32(min(max(rise, -LARGEST), LARGEST)), np.float32(rate), np.float32(elapsed)
+    for i in range(FLAT):
+        test.losses[band, i] += pace * (abs(near - test.levels[band, i]) - test.losses[band, i])
+    for i in range(FLAT, MODELS):
+        miss = abs(near - test.levels[band, i] - test.slopes[band, i - FLAT] * later)
+        test.losses[band, i] += pace * (min(miss, np.float32(LARGEST)) - test.losses[band, i])
     error = rise - test.drift[band] * elapsed
     test.scale[band] += rate * (abs(error) - test.scale[band])
     return error

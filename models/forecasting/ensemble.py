@@ -14,10 +14,11 @@ from offkilter.models.forecasting import backtest
 from offkilter.models.forecasting.backtest import BACKTEST, BANDS, SPANS, STRIDES, UPSET, UPSET_READINGS
 from offkilter.models.forecasting.smoothers import MODELS, SLOPED, SMOOTHERS, smooth, sure_slope
 from offkilter.models.kernel import Floats, Ints, Record, Records, kernel, record
-from offkilter.models.options import HOUR
+from offkilter.models.options import HOUR, MINUTE
 from offkilter.models.scorer import State
 
 JUDGED = 2  # the band whose errors calibrate the intervals
+PLENTIFUL = 5 * MINUTE  # cadence up to which the first band waits for the second, which halves the cost
 COVERAGES = (0.8, 0.96)  # whose reach is tracked; other levels are read off the line through them
 FIRST_REACHES = (1.6, 2.8)  # in mean absolute errors: a little wider in the tail than a normal's
 REACH_RATE = 0.02  # by which a reach grows at a miss
@@ -93,10 +94,10 @@ def _learn(
         for band in range(BANDS):
             if not 0 < test.age[band] <= SPANS[band]:
                 continue
-            if test.age[band] % STRIDES[band] == 0:
+            if STRIDES[band] == 1 or test.age[band] % STRIDES[band] == 0:
                 scale = max(test.scale[band], step.floor / 2)
                 error = abs(backtest.score(test, band, step.time, value)) / scale
-                tested = backtest.spans_done(test, band) > 1
+                tested = test.scored[band] * STRIDES[band] > SPANS[band]
                 if band == JUDGED and tested:
                     _calibrate(calibrations[step.row], step, error)
                 test.upsets[band] = test.upsets[band] + 1 if tested and error > UPSET else 0
@@ -105,7 +106,9 @@ def _learn(
                     break
             test.age[band] += 1
         smooth(smoothers, step, value)
-        backtest.renew(test, smoothers, scratch)
+        is_scarce = step.cadence > PLENTIFUL or smoothers.count < SPANS[JUDGED]
+        if is_scarce or not 0 < test.age[1] <= SPANS[1]:
+            backtest.renew(test, smoothers, scratch)
 
 
 @kernel

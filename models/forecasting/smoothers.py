@@ -35,8 +35,9 @@ def smooth(smoothers: Record, step: Record, value: float) -> None:
     count, elapsed = smoothers.count, step.time - smoothers.time
     smoothers.time, smoothers.cadence = step.time, step.cadence
     smoothers.total += 1
+    mean_rate = 1 / smoothers.total
     for i in range(FLAT):
-        smoothers.levels[i] += max(_LEVEL_RATES[i], 1 / smoothers.total) * (value - smoothers.levels[i])
+        smoothers.levels[i] += max(_LEVEL_RATES[i], mean_rate) * (value - smoothers.levels[i])
     if count == 1:
         for i in range(SLOPED):
             smoothers.levels[FLAT + i], smoothers.slopes[i] = value, 0.0

@@ -25,11 +25,11 @@ from offkilter.models.seasons.tables import (
 
 SHAPES = 4  # the last few days, yesterday, the calendar's day and the calendar's week
 PRIOR = (0.55, 0.25, 0.15, 0.4)  # their weights until the series shows better ones
-FIRMNESS = 50.0  # hours of evidence that the prior is worth
-MEMORY = 450  # hours that the weights remember
-LEVEL_MEMORY = 12  # hours; shapes are judged on what they add to a mean over this long
-DAYS = 4  # that "the last few days" averages
-BLUR = 0.14  # share of an hour's lesson that goes to each of its neighbours
+FIRMNESS = 25.0  # hours of evidence that the prior is worth
+MEMORY = 700  # hours that the weights remember
+LEVEL_MEMORY = 7  # hours; shapes are judged on what they add to a mean over this long
+DAYS = 5  # that "the last few days" averages
+BLUR = 0.2  # share of an hour's lesson that goes to each of its neighbours
 
 OUTLOOK = record(
     # The open slot of the calendar.

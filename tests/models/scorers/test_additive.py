@@ -89,7 +89,6 @@ def test_a_year_of_malaria_is_forecast_better_than_by_the_year_before(shared, tm
         ours = [point.value for point in forecast.points]
         errors[forecast.device] = abs(actual - ours).mean(), abs(actual - naive).mean()
     state, regions = errors.pop("PARA"), np.mean(list(errors.values()), 0)
-    print(f"mean absolute error, additive and seasonal naive: state {state}, regions {regions}")
     assert len(errors) == 13
     assert state[0] < state[1]
     assert regions[0] < regions[1]
