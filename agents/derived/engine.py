@@ -10,8 +10,9 @@ from offkilter.agents.controls import Control
 from offkilter.agents.derived import findings
 from offkilter.agents.derived.copies import Answers, original_of
 from offkilter.agents.derived.ledger import Closed, Ledger, StoredLedger
-from offkilter.agents.derived.recipes import recipes_of
+from offkilter.agents.derived.recipes import Recipe, recipes_of
 from offkilter.agents.derived.settings import DerivedSettings
+from offkilter.agents.derived.tallies import CLOSED
 from offkilter.agents.engine.engine import Engine
 from offkilter.agents.engine.incidents import Casebook, Incidents
 from offkilter.agents.engine.output import Output, Refusal
@@ -69,13 +70,14 @@ class DerivingEngine(Engine):
         output = super().process(readings[own] if is_copy.any() else readings, keep_scores)
         for refusal in output.refusals:
             refusal.position = None if refusal.position is None else int(own[refusal.position])
-        late = []
-        for ledger, sources in zip(self._ledgers, routes.T[1:], strict=True):
+        output.ignored += len(readings) - len(own)
+        late: dict[int, tuple[Recipe, int]] = {}
+        for ledger, sources, labels in zip(self._ledgers, routes.T[1::2], routes.T[2::2], strict=True):
             if len(taken := np.flatnonzero(sources >= 0)):
-                too_late = ledger.add(readings[taken], sources[taken], self._mark)
-                late += taken[too_late & is_copy[taken]].tolist()
-        output.refusals += [_too_late(readings, position) for position in late]
-        output.ignored += len(readings) - len(own) - len(late)
+                lateness = ledger.add(readings[taken], sources[taken], labels[taken], self._mark)
+                for at in np.flatnonzero(lateness).tolist():
+                    late.setdefault(int(taken[at]), (ledger.recipe, lateness[at]))
+        self._refuse_late(readings, late, output)
         if self._alone:  # a file is in order of time, so each reading is a mark
             self._close(int(readings.sent[-1]), output, keep_scores)
         return self._with_group_records(output)
@@ -140,19 +142,42 @@ class DerivingEngine(Engine):
             {(each.group, each.metric, each.device) for each in self._group_incidents} - known, "relearned"
         )
 
+    def _refuse_late(self, readings: Readings, late: dict[int, tuple[Recipe, int]], output: Output) -> None:
+        """Each is counted once: as refused, whatever its own series made of it."""
+        for position in sorted(late.keys() - {refusal.position for refusal in output.refusals}):
+            recipe, lateness = late[position]
+            series = unpack_series(readings.keys[readings.index[position]])
+            original = original_of(series)
+            device, metric, _ = own = original or series
+            plans = self._roster.plans
+            ignored = plans[plans.number_of(own)].ignore and self._roster.row_of(device, metric) is None
+            if lateness == CLOSED:
+                detail = f"its period of {recipe.title} had closed; raise `wait`"
+            elif ignored:
+                detail = f"it is older than a reading of its series that is already in {recipe.title}"
+            else:
+                continue  # its own series has counted it as late or as a repeat
+            if original or ignored:
+                output.ignored -= 1
+            elif output.scored:  # none was if this one is being held, as far ahead of its series
+                output.scored -= 1
+            time, value = to_datetime(int(readings.time[position])), float(readings.value[position])
+            output.refusals.append(Refusal("late", detail, device, metric, time, value, position))
+
     def _route(self, key: bytes) -> tuple[int, ...]:
-        """Whether it is a copy, then its source in each ledger, or -1."""
+        """Whether it is a copy, then in each ledger its source, or -1, and its labels."""
         series = unpack_series(key)
         original = original_of(series)
-        sources = []
+        route = [int(original is not None)]
         for ledger in self._ledgers:
             wanted = original is None if self._alone or not ledger.recipe.group else original is not None
             place = ledger.recipe.place(original or series) if wanted else None
             if place is None or (original and place.home != series[0]):
-                sources.append(-1)
+                route += [-1, 0]
             else:
-                sources.append(ledger.source(original or series, place, self._settings.max_series))
-        return int(original is not None), *sources
+                source = ledger.source(original or series, place, self._settings.max_series)
+                route += [source, ledger.number_labels((original or series)[2]) if source >= 0 else 0]
+        return tuple(route)
 
     def _close(self, mark: int, output: Output, keep_scores: bool) -> None:
         for ledger in self._ledgers:
@@ -188,12 +213,13 @@ def _own_rules(settings: DerivedSettings) -> list[Rule]:
 
 
 def _readings(ledger: Ledger, closed: Closed, sent: int | None) -> Readings:
-    wholes, index = np.unique(closed.whole, return_inverse=True)
-    names = [ledger.wholes.names[whole] for whole in wholes.tolist()]
     group = ledger.recipe.group
+    labels = np.zeros_like(closed.whole) if group else closed.member_labels
+    count = len(ledger.wholes.names)
+    pairs, index = np.unique(labels * count + closed.whole, return_inverse=True)
     keys = [
-        pack_series((home, metric, (("group", group.name),) if group else ledger.labels.get(home, ())))
-        for home, metric in names
+        pack_series((*ledger.wholes.names[whole], (("group", group.name),) if group else ledger.labels(own)))
+        for own, whole in (divmod(pair, count) for pair in pairs.tolist())
     ]
     sending = closed.time if sent is None else np.full(len(index), sent)
     return Readings(keys, index.astype(np.int32), closed.time, closed.value, sending)
@@ -206,11 +232,3 @@ def _joined(output: Output, more: Output) -> Output:
     output.resets += more.resets
     output.derived += more.derived
     return output
-
-
-def _too_late(readings: Readings, position: int) -> Refusal:
-    copy = unpack_series(readings.keys[readings.index[position]])
-    device, metric, _ = original_of(copy) or copy
-    detail = f"its period had closed in the group {copy[0]!r}, though not for its own series; raise `wait`"
-    time, value = to_datetime(int(readings.time[position])), float(readings.value[position])
-    return Refusal("late", detail, device, metric, time, value, position)

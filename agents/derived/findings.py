@@ -35,7 +35,7 @@ def report(ledger: Ledger, group: Group, closed: Closed, incidents: Incidents) -
     for at in np.flatnonzero(findings["against"] | findings["unlike"]).tolist():
         period = int(np.searchsorted(closed.starts, at, "right")) - 1
         home, metric, device = ledger.members.names[closed.member[at]]
-        subject = device, metric, ledger.labels.get(device, ())
+        subject = device, metric, ledger.labels(closed.member_labels[at])
         finding, time, value = findings[at], int(closed.time[period]), float(closed.member_value[at])
         if finding["against"]:
             if period != ranked_period:

@@ -1,6 +1,7 @@
 """The state of one recipe: who has reported what in the open periods, and what a closed one comes to."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -10,7 +11,7 @@ from offkilter.agents.derived.comparison import standing_of
 from offkilter.agents.derived.periods import period_ends, period_length
 from offkilter.agents.derived.recipes import Place, Recipe
 from offkilter.agents.derived.register import Name, Register, Stored, with_room
-from offkilter.agents.derived.tallies import CELL, SOURCE, WHOLE, combine, runs, sums, tally
+from offkilter.agents.derived.tallies import CELL, SOURCE, WHOLE, combine, last_labels, runs, sums, tally
 from offkilter.agents.readings import Labels, Readings, Series
 from offkilter.models.kernel import Floats, Ints, record
 from offkilter.models.options import micros
@@ -22,7 +23,7 @@ class StoredLedger(msgspec.Struct):
     wholes: Stored
     members: Stored
     sources: Stored
-    labels: dict[str, Labels]
+    labels: Stored
     cells: bytes
 
 
@@ -38,6 +39,8 @@ class Closed:
     """Where each period's members start, and last of all where they end."""
     member: Ints
     member_value: Floats
+    member_labels: Ints
+    """As they were in that period, for `Ledger.labels`."""
 
 
 class Ledger:
@@ -50,12 +53,13 @@ class Ledger:
         """By home, metric and device."""
         self.sources = Register(SOURCE)
         """By home, metric, device and the device's own metric."""
-        self.labels: dict[str, Labels] = {}
+        self._labels = Register(record(unused="?"))
+        self.number_labels(())
         self._cells, self._used = np.zeros(0, CELL), 0
 
     def source(self, series: Series, place: Place, most: int) -> int:
         """-1 if it would be one more than `most`."""
-        device, metric, labels = series
+        device, metric, _ = series
         name = place.home, place.metric, device, metric
         if len(self.sources.names) >= most and name not in self.sources.numbers:
             return -1
@@ -64,20 +68,26 @@ class Ledger:
         source["whole"] = self.wholes.number((place.home, place.metric))
         source["member"] = self.members.number((place.home, place.metric, device))
         source["inputs"] = place.inputs
-        if labels:
-            self.labels[device] = labels
         return number
 
-    def add(self, readings: Readings, sources: Ints, mark: int) -> NDArray[np.bool_]:
-        """Returns which came after their period had closed. None counts as sent before the last `mark`."""
+    def number_labels(self, labels: Labels) -> int:
+        """Zero for none. The numbers hold until `forget` drops something."""
+        return self._labels.number(tuple(chain.from_iterable(labels)))
+
+    def labels(self, number: int) -> Labels:
+        texts = self._labels.names[number]
+        return tuple(zip(texts[::2], texts[1::2], strict=True))
+
+    def add(self, readings: Readings, sources: Ints, labels: Ints, mark: int) -> Ints:
+        """Returns the lateness of each. None counts as sent before the last `mark`."""
         self._cells = with_room(self._cells, self._used + len(readings))
         ends = period_ends(readings.time, self.recipe.every, self._timezone)
-        too_late = np.zeros(len(readings), bool)
+        lateness = np.zeros(len(readings), np.int64)
         self._used = tally(
-            *(self.wholes.rows, self.sources.rows, self._cells, self._used, sources, readings.time),
-            *(readings.value, np.maximum(readings.sent, mark), ends, micros(self.recipe.wait), too_late),
+            *(self.wholes.rows, self.sources.rows, self._cells, self._used, sources, labels, readings.time),
+            *(readings.value, np.maximum(readings.sent, mark), ends, micros(self.recipe.wait), lateness),
         )
-        return too_late
+        return lateness
 
     def close(self, mark: int) -> Closed | None:
         """A period that is due closes, and all before it."""
@@ -111,6 +121,7 @@ class Ledger:
         first = order[starts]
         times = np.maximum.reduceat(cells["time"][order], starts)
         whole, member = sources["whole"][first], sources["member"][first]
+        labels = last_labels(cells, order, starts)
         ranked, periods = runs(whole, cells["end"][first], by=member_value)
         value = member_value = np.where(np.isfinite(member_value), member_value, np.nan)[ranked]
         if recipe.group and recipe.group.combine == "pooled":
@@ -120,16 +131,17 @@ class Ledger:
             share = np.where(known, 1 if recipe.group.combine == "sum" else known, np.nan)
             value = sums(np.nan_to_num(member_value), periods) / share
         time = np.maximum.reduceat(times[ranked], periods)
+        bounds = np.append(periods, len(ranked))
         return Closed(
-            whole[ranked][periods], time, value, np.append(periods, len(ranked)), member[ranked], member_value
+            whole[ranked][periods], time, value, bounds, member[ranked], member_value, labels[ranked]
         )
 
     def forget(self, mark: int, after: int) -> list[Name] | None:
-        """Drop the sources that are long gone. Returns the members that go too, or None if no source went."""
+        """Drop old sources and labels. Returns the members that go too, or None if nothing went."""
         every, sources = self.recipe.every, self.sources.rows
         kept = sources["sent"] >= mark - max(after, FORGET_PERIODS * period_length(every))
         kept[self._cells["source"][: self._used]] = True
-        if kept.all():
+        if kept.all() and len(self._labels.names) <= 2 * (len(sources) + self._used) + 1:
             return None
         self._cells["source"][: self._used] = self.sources.keep(kept)[self._cells["source"][: self._used]]
         before, sources = self.members.names, self.sources.rows
@@ -137,17 +149,21 @@ class Ledger:
             sources[column] = register.keep(np.isin(np.arange(len(register.names)), sources[column]))[
                 sources[column]
             ]
-        devices = {device for _, _, device in self.members.names}
-        self.labels = {device: labels for device, labels in self.labels.items() if device in devices}
+        cells = self._cells[: self._used]
+        in_use = np.concatenate(([0], sources["labels"], cells["labels"]))
+        renumbered = self._labels.keep(np.isin(np.arange(len(self._labels.names)), in_use))
+        for rows in sources, cells:
+            rows["labels"] = renumbered[rows["labels"]]
         return [name for name in before if name not in self.members.numbers]
 
     def dump(self) -> StoredLedger:
-        registers = self.wholes.dump(), self.members.dump(), self.sources.dump()
-        return StoredLedger(*registers, self.labels, self._cells[: self._used].tobytes())
+        registers = self.wholes.dump(), self.members.dump(), self.sources.dump(), self._labels.dump()
+        return StoredLedger(*registers, self._cells[: self._used].tobytes())
 
     def restore(self, stored: StoredLedger) -> None:
         self.wholes.restore(stored.wholes)
         self.members.restore(stored.members)
         self.sources.restore(stored.sources)
-        self.labels, self._cells = stored.labels, np.frombuffer(stored.cells, CELL).copy()
+        self._labels.restore(stored.labels)
+        self._cells = np.frombuffer(stored.cells, CELL).copy()
         self._used = len(self._cells)

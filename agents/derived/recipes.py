@@ -29,6 +29,13 @@ class Recipe:
         given = derived.inputs if derived else {"value": Input(mean=("*",))}
         self.inputs = {name: given.get(name) or Input(mean=(name,)) for name in self.formula.names}
         self._derived = derived
+        self.title = (
+            f"the group {timing.name!r}"
+            if isinstance(timing, Group)
+            else f"the derived metric {timing.metric!r}"
+        )
+        if derived and group:
+            self.title += f" in the group {group.name!r}"
         self._matches = [Match(**dict(derived.match))] if derived else []
         if group:
             self._matches.append(group.match.model_copy(update={"metric": "*"}) if derived else group.match)

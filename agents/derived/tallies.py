@@ -13,12 +13,24 @@ WHOLE = {"closed": "i8", "has_closed": "?", "periods": "i8", "spread": "f8", "re
 """The fields of one derived series. `closed` is the end of its last closed period."""
 
 SOURCE = record(
-    whole="i8", member="i8", inputs="i8", count="i8", time="i8", before="i8", value="f8", sent="i8", cell="i8"
+    whole="i8",
+    member="i8",
+    inputs="i8",
+    count="i8",
+    time="i8",
+    before="i8",
+    value="f8",
+    sent="i8",
+    cell="i8",
+    labels="i8",
 )
 """One series that is read. `cell` is its newest, counted from 1, and `before` the time before `time`."""
 
-CELL = record(source="i8", end="i8", due="i8", time="i8", count="i8", total="f8")
-"""One source's readings in one period."""
+CELL = record(source="i8", end="i8", due="i8", time="i8", count="i8", total="f8", labels="i8")
+"""One source's readings in one period. `labels` numbers those that the source had at the last of them."""
+
+IN_TIME, CLOSED, OVERTAKEN = range(3)
+"""Whether a reading came after its period had closed, or after a later one of its series."""
 
 
 @kernel
@@ -28,12 +40,13 @@ def tally(
     cells: Records,
     used: int,
     which: Ints,
+    labels: Ints,
     times: Ints,
     values: Floats,
     sent: Ints,
     ends: Ints,
     wait: int,
-    too_late: Records,
+    lateness: Ints,
 ) -> int:
     """Add readings to the first `used` cells, which have room for more, and return how many are now used.
 
@@ -46,6 +59,7 @@ def tally(
             continue
         if source.count and time < source.time:
             if time <= source.before or source.time - time <= LEAP * (time - source.before):
+                lateness[i] = OVERTAKEN
                 continue
             if source.cell and cells[source.cell - 1].count == 1:
                 cells[source.cell - 1].count, cells[source.cell - 1].total = 0, 0.0
@@ -55,9 +69,10 @@ def tally(
         source.before = source.time if source.count else time
         source.time, source.value = time, value
         source.count += 1
+        source.labels = labels[i] or source.labels
         whole = wholes[source.whole]
         if whole.has_closed and ends[i] <= whole.closed:
-            too_late[i] = True
+            lateness[i] = CLOSED
             continue
         if not source.cell or cells[source.cell - 1].end != ends[i]:
             cell = cells[used]
@@ -66,7 +81,7 @@ def tally(
             used += 1
             source.cell = used
         cell = cells[source.cell - 1]
-        cell.time = time
+        cell.time, cell.labels = time, source.labels
         cell.count += 1
         cell.total += value
     return used
@@ -83,6 +98,14 @@ def runs(*keys: Ints, by: Floats) -> tuple[Ints, Ints]:
     for key in keys:
         changes[1:] |= np.diff(key[order]) != 0
     return order, np.flatnonzero(changes)
+
+
+def last_labels(cells: Records, order: Ints, starts: Ints) -> Ints:
+    """Those of each run's newest cell that has any. Of cells as new, the last to be opened counts."""
+    times = np.where(cells["labels"] > 0, cells["time"], np.iinfo(np.int64).min)[order]
+    newest = np.maximum.reduceat(times, starts).repeat(np.diff(starts, append=len(order)))
+    labels: Ints = cells["labels"][np.maximum.reduceat(np.where(times == newest, order, -1), starts)]
+    return labels
 
 
 def sums(values: Floats, starts: Ints) -> Floats:

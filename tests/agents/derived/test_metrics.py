@@ -9,7 +9,7 @@ import pytest
 
 from offkilter.agents.derived.engine import engine_for
 from offkilter.agents.derived.periods import period_ends
-from offkilter.agents.readings import Readings
+from offkilter.agents.readings import Readings, unpack_series
 from offkilter.agents.records import to_micros
 from offkilter.app.settings import load_settings
 from offkilter.models.errors import OffkilterError
@@ -67,6 +67,42 @@ def test_a_period_closes_on_marks_once_it_is_over_and_has_waited():
     assert derived([engine.advance(START + 89 * SECOND)]) == []
     engine.process(Readings.of(rows((59, "b", 2))))
     assert derived([engine.advance(START + 90 * SECOND)]) == [("meter", "total", START + 59 * SECOND, 3)]
+
+
+@pytest.mark.parametrize(
+    "rules", [IGNORED, [{"scorers": {"lowess": {"n_sigma": 5}}}]], ids=["ignored", "scored"]
+)
+@pytest.mark.parametrize("late", [(6, "b", 2), (95, "a", 2)], ids=["closed", "overtaken"])
+def test_a_reading_that_is_left_out_is_refused_and_counted_once(rules, late):
+    engine = engine_for(load_settings(**TOTAL | {"rules": rules}), alone=False)
+    engine.process(Readings.of(rows((5, "a", 1))))
+    engine.advance(START + 90 * SECOND)
+    output = engine.process(Readings.of(rows((91, "a", 1), (100, "a", 3), (110, "a", 4), late)))
+    assert [(each.reason, each.metric, each.position) for each in output.refusals] == [("late", late[1], 3)]
+    assert output.scored + output.ignored == 3
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 12])
+def test_a_derived_reading_has_the_labels_of_its_period_wherever_batches_are_cut(size):
+    sites = ["a", "a", "b", "b", "b", None, None, None, "a", "a", "c", "a"]
+    readings = Readings.of(
+        (("meter", "x", (("site", site),) if site else ()), START + 30 * n * SECOND, 1)
+        for n, site in enumerate(sites)
+    )
+    engine = engine_for(load_settings(**TOTAL))
+    outputs = [engine.process(readings[at : at + size]) for at in range(0, len(sites), size)]
+    batches = [batch for output in (*outputs, engine.finish()) for batch, _ in output.derived]
+    found = [dict(unpack_series(batch.keys[key])[2])["site"] for batch in batches for key in batch.index]
+    assert found == ["a", "b", "b", "b", "a", "a"]
+
+
+def test_labels_that_are_no_longer_used_are_not_stored():
+    engine = engine_for(load_settings(**TOTAL), alone=False)
+    engine.process(Readings.of((("meter", "x", (("run", f"run-{n}"),)), START + n, 1) for n in range(50)))
+    engine.advance(START + SECOND)
+    assert b"".join(engine.shards()).count(b"run-") == 1
+    [(batch, _)] = engine.advance(START + 90 * SECOND).derived
+    assert unpack_series(batch.keys[0])[2] == (("run", "run-49"),)
 
 
 def test_history_is_waited_for_from_when_it_arrives():
