@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator
 
 from offkilter.agents.formats.base import Decoded, Messages
-from offkilter.agents.formats.paths import ByPaths
+from offkilter.agents.formats.paths import ByPaths, usual_fields
 from offkilter.agents.formats.registry import Registry
 from offkilter.agents.formats.rows import Rows
 
@@ -18,6 +18,8 @@ _Reader = Callable[[io.BytesIO], Any]
 
 _PREFIX = 5  # bytes: a zero, then the schema's id
 _GUID_HEADER = "__value_schema_id"  # newer clients may put a one and a 16-byte GUID here instead
+_COUNTS_A_SECOND = {"timestamp-millis": 1e3, "timestamp-micros": 1e6}
+_MOST_SECONDS = 1e10  # past any reading's time, and short of what would be taken for ms
 
 
 class Avro(ByPaths):
@@ -59,7 +61,32 @@ class Avro(ByPaths):
             schemas = [fastavro.parse_schema(json.loads(text), named) for text in texts]
         except (ValueError, fastavro.schema.SchemaParseException) as error:
             return str(error)
-        return lambda stream: fastavro.schemaless_reader(stream, schemas[-1], None)
+        return self._reader(schemas[-1])
+
+    def _reader(self, schema: Any) -> _Reader:
+        """The record's time is read as a plain count, since to make a datetime takes a third of the time."""
+        from fastavro import schemaless_reader
+
+        fields = (
+            {field["name"]: field for field in schema.get("fields", ())} if isinstance(schema, dict) else {}
+        )
+        time = self.time or usual_fields(*fields)[1]
+        kind = fields.get(time, {}).get("type")
+        if not (
+            isinstance(kind, dict) and kind["type"] == "long" and kind.get("logicalType") in _COUNTS_A_SECOND
+        ):
+            return lambda stream: schemaless_reader(stream, schema, None)
+        unit = _COUNTS_A_SECOND[kind["logicalType"]]
+        fields[time] = fields[time] | {"type": "long"}
+        plain = schema | {"fields": list(fields.values())}
+
+        def read(stream: io.BytesIO) -> Any:
+            record: Any = schemaless_reader(stream, plain, None)
+            seconds = record[time] / unit
+            record[time] = seconds if abs(seconds) < _MOST_SECONDS else _MOST_SECONDS
+            return record
+
+        return read
 
     def parse(self, body: bytes, rows: Rows) -> None:
         readers, mark = self._readers, body[:_PREFIX]

@@ -35,7 +35,7 @@ _parse_leniently = json_parser(Body)  # the same but for NaN, behind a call that
 
 
 class Native(Format):
-    """`{"device": "pump-7", "metric": "temp", "value": 21.5, "time": "2027-01-01T00:00:00Z"}`"""
+    """`{"device": "chiller-2", "metric": "temp", "value": 6.4, "time": "2026-11-03T08:15:00Z"}`"""
 
     name: Literal["native"] = "native"
 

@@ -46,7 +46,7 @@ class ByPaths(Parser):
 
     def add(self, record: dict[str, Any], rows: Rows) -> None:
         """What is not a value is taken out of the record as it is read."""
-        device_field, time_field, has_value = _usual_fields(*record)
+        device_field, time_field, has_value = usual_fields(*record)
         if not self.device and type(record.get(device_field)) in (str, int):
             device = str(record.pop(device_field))
         elif not (device := self._device(record, rows)):
@@ -65,13 +65,12 @@ class ByPaths(Parser):
         found: dict[str, float] = {}
         chosen: Any = record
         if self.values:
-            chosen = {path: _take(record, path) for path in self.values}
-            chosen = {path: number_in(node) if type(node) is str else node for path, node in chosen.items()}
+            chosen = {path: _unquoted(_take(record, path, absent="")) for path in self.values}
             # The members of an only object are named from there on: `temp`, not `data.temp`.
             if len(chosen) == 1 and isinstance(only := chosen[self.values[0]], dict):
                 chosen = only
-        elif type(record.get("value")) is str:
-            record["value"] = number_in(record["value"])
+        elif "value" in record:
+            record["value"] = _unquoted(record["value"])
         _gather_some(chosen, found)
         if not metric:
             return found
@@ -94,16 +93,20 @@ class ByPaths(Parser):
 
 
 @lru_cache(_SHAPES_KEPT)
-def _usual_fields(*keys: str) -> tuple[str, str, bool]:
+def usual_fields(*keys: str) -> tuple[str, str, bool]:
     """Which of these keys name the device and the time, if any; and whether one is `value`."""
     device, time = (next((name for name in names if name in keys), "") for names in (_DEVICE, _TIME))
     return device, time, "value" in keys
 
 
+def _unquoted(node: Any) -> Any:
+    return node if type(node) is not str or (number := number_in(node)) is None else number
+
+
 def _gather_some(record: dict[str, Any], found: dict[str, float]) -> None:
     gather(record, "", found)
     if not found and None not in record.values():
-        raise ValueError("it holds no number; name any that are in quotes in `values`")
+        raise ValueError("it holds no number; give the paths of any, in quotes or not, in `values`")
 
 
 def gather(node: dict[str, Any] | list[Any], prefix: str, found: dict[str, float], depth: int = 1) -> None:
@@ -124,7 +127,7 @@ def gather(node: dict[str, Any] | list[Any], prefix: str, found: dict[str, float
             gather(member, f"{prefix}{key}.", found, depth + 1)
 
 
-def _take(node: Any, path: str) -> Any:
+def _take(node: Any, path: str, absent: Any = None) -> Any:
     """Remove what is at a path. A key may itself hold dots."""
     if path in node:
         return node.pop(path)
@@ -134,7 +137,7 @@ def _take(node: Any, path: str) -> Any:
         if isinstance(node, list) and key.isdecimal() and int(key) < len(node):
             key = int(key)
         elif not isinstance(node, dict) or key not in node:
-            return None
+            return absent
         parent, node = node, node[key]
         if not path:
             parent[key] = ""

@@ -37,7 +37,7 @@ class _Reply(msgspec.Struct, rename={"kind": "schemaType"}):
 
 def _check_url(url: str) -> str:
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
+    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc or parts.query:
         raise ValueError("expected http(s)://HOST:PORT, with any credentials in `username` and `password`")
     return url.rstrip("/")
 
@@ -83,7 +83,10 @@ class Registry(Options):
 
         deadline, pause = time.monotonic() + PATIENCE, 0.1
         options: dict[str, Any] = {"allow_redirects": False, "timeout": aiohttp.ClientTimeout(_TIMEOUT)}
-        options["ssl"] = ssl.create_default_context(cafile=self.ca_file) if self.ca_file else True
+        try:
+            options["ssl"] = ssl.create_default_context(cafile=self.ca_file) if self.ca_file else True
+        except OSError as error:
+            raise OffkilterError(f"the registry's ca_file {self.ca_file}: {error.strerror}") from None
         if self.username and self.password:
             credentials = f"{self.username}:{self.password.get_secret_value()}".encode()
             options["headers"] = {"Authorization": f"Basic {base64.b64encode(credentials).decode()}"}

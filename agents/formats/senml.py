@@ -28,7 +28,8 @@ class _Record(msgspec.Struct, gc=False):
     s: float | None = None
 
 
-_parse = json_parser(list[dict[str, Any]])
+_parse = json_parser(list[_Record])
+_parse_labels = json_parser(list[dict[str, Any]])
 
 
 class SenML(Parser):
@@ -37,12 +38,12 @@ class SenML(Parser):
     name: Literal["senml-json"] = "senml-json"
 
     def parse(self, body: bytes, rows: Rows) -> None:
-        pack = _parse(body)
-        for label in set().union(*pack):
-            if label.endswith("_"):
-                raise ValueError(f"the label {label[:40]!r} must be understood, and is not")
+        if b'_"' in body or b"\\u" in body:
+            for label in sorted(set().union(*_parse_labels(body))):
+                if label.endswith("_"):
+                    raise ValueError(f"the label {label[:40]!r} must be understood, and is not")
         base_name, base_unit, base_time, base_value, base_sum = "", None, 0.0, 0.0, 0.0
-        for record in msgspec.convert(pack, list[_Record]):
+        for record in _parse(body):
             base_name = base_name if record.bn is None else record.bn
             base_unit = base_unit if record.bu is None else record.bu
             base_time = base_time if record.bt is None else record.bt

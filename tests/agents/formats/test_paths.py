@@ -52,6 +52,11 @@ def test_paths_name_the_device_the_time_the_values_and_the_labels():
     assert [(metric, value) for _, metric, _, value in chosen] == [("rssi", -70), ("data.temp", 1)]
 
 
+@pytest.mark.parametrize(("values", "body"), [("tmep", {"temp": 1}), ((), {"type": "temp", "value": "n/a"})])
+def test_a_record_with_no_value_where_one_is_looked_for_is_rejected(values, body):
+    assert "no number" in reason({"name": "nested-json", "values": values}, body, key=b"hall")
+
+
 def test_records_of_one_value_each_are_not_merged():
     bodies = [{"sensor_id": 4, "type": kind, "value": "1.5"} for kind in ("temp", "flow")]
     assert readings("nested-json", bodies) == [("4", "temp", SENT, 1.5), ("4", "flow", SENT, 1.5)]
@@ -124,8 +129,32 @@ def test_avro_asks_once_for_a_schema_and_its_references_with_its_credentials():
 
     with registry(recording) as url:
         bodies = [b"\0\0\0\0\x07" + avro_body()] * 3
-        assert readings(avro(url, username="ann", password="pw"), *bodies) == EXPECTED * 3
-    assert asked == [("/schemas/ids/7", "Basic YW5uOnB3"), ("/subjects/place/versions/1", "Basic YW5uOnB3")]
+        assert readings(avro(url, username="reader", password="pw"), *bodies) == EXPECTED * 3
+    assert asked == [
+        ("/schemas/ids/7", "Basic cmVhZGVyOnB3"),
+        ("/subjects/place/versions/1", "Basic cmVhZGVyOnB3"),
+    ]
+
+
+@pytest.mark.parametrize(("unit", "micros"), [("millis", 1000), ("micros", 1)])
+def test_avro_keeps_the_unit_of_a_timestamp_whatever_its_size(unit, micros):
+    stamp = {"type": "long", "logicalType": f"timestamp-{unit}"}
+    fields = [{"name": "ts", "type": stamp}, {"name": "temp", "type": "double"}]
+    schema = {"type": "record", "name": "Sample", "fields": fields}
+    counts, bodies = [NOON // micros + 7, 5000, -5000, 10**18 // micros], []
+    for count in counts:
+        fastavro.schemaless_writer(stream := io.BytesIO(), schema, {"ts": count, "temp": 1.0})
+        bodies.append(b"\0\0\0\0\x07" + stream.getvalue())
+    with registry(lambda *_: (200, {"schema": json.dumps(schema)})) as url:
+        decoded = decode({"name": "confluent-avro", "registry": url}, *bodies, key=b"hall")
+    assert decoded.time.tolist() == [count * micros for count in counts[:3]]
+    assert [position for position, _ in decoded.rejected] == [3]
+
+
+def test_a_missing_file_of_certificates_is_named(tmp_path):
+    with registry(answer) as url, pytest.raises(OffkilterError, match="No such file"):
+        secured = avro(url.replace("http:", "https:"), ca_file=str(tmp_path / "ca.pem"))
+        decode(secured, b"\0\0\0\0\x07" + avro_body())
 
 
 def test_avro_finds_the_schema_id_in_a_header():
@@ -154,11 +183,12 @@ def test_avro_waits_out_an_outage_of_the_registry():
 def test_a_registry_that_is_no_use_stops_the_worker_and_rejects_nothing(monkeypatch, status, cause):
     monkeypatch.setattr(registry_module, "PATIENCE", 0.0)
     with registry(lambda *_: (status, "no")) as url, pytest.raises(OffkilterError, match=cause) as raised:
-        decode(avro(url, username="ann", password="hunter2"), b"\0\0\0\0\x07" + avro_body())
+        decode(avro(url, username="reader", password="hunter2"), b"\0\0\0\0\x07" + avro_body())
     assert "hunter2" not in str(raised.value)
 
 
-def test_credentials_in_the_url_are_refused_and_not_shown():
+@pytest.mark.parametrize("user", ["reader", ""])
+def test_credentials_in_the_url_are_refused_and_not_shown(user):
     with pytest.raises(ValidationError, match="`username` and `password`") as raised:
-        make_format(avro("https://ann:hunter2@registry"))
+        make_format(avro(f"https://{user}:hunter2@registry"))
     assert "hunter2" not in str(raised.value.errors(include_input=False))
