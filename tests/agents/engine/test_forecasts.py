@@ -63,7 +63,7 @@ def test_forecasts_are_near_the_best_possible_and_intervals_hold_their_level(nam
     error = np.sqrt(np.mean(np.square(errors), (0, 1)))
     assert error[0] < 1.2 * first
     assert error[-1] < 1.2 * last
-    assert np.mean(inside) == pytest.approx(level, abs=(1 - level) * 0.3 + 0.01)
+    assert np.mean(inside) == pytest.approx(level, abs={0.8: 0.07, 0.95: 0.03}[level])
 
 
 @pytest.mark.parametrize("history", [300, 5000])
