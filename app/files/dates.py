@@ -154,4 +154,4 @@ def _fill(
     dates.valid[rows] = valid
     dates.zoned[rows] = "zone" in found or "sign" in found
     east = (number("east") * HOUR + number("east_minutes") * MINUTE) * (-1 if found.get("sign") == "-" else 1)
-    dates.offset[rows] = east + _ZONES[found.get("zone", "z")] * HOUR
+    dates.offset[rows] = east if "sign" in found else _ZONES[found.get("zone", "z")] * HOUR

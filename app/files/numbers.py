@@ -123,6 +123,7 @@ class Numbers:
         sound = pl.col("digits").str.contains(_valid(mark)) & (
             pl.col("open").is_null() == pl.col("close").is_null()
         )
+        sound &= ~pl.col("word").str.contains(r"^0[xb][0-9a-f]+$")  # 0x10 is not zero in the unit x10
         state = pl.col("word").replace_strict(STATES, default=None, return_dtype=pl.Float64)
         value = pl.when(sound & (signs.str.len_chars() <= 1)).then(
             pl.when(negative).then(-size).otherwise(size)

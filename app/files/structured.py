@@ -70,7 +70,8 @@ def _columns(rows: list[dict[str, Any]], prefix: str, depth: int) -> Iterator[tu
         if str in types and len(types) > 1:
             values = [None if value is None else str(value) for value in values]
         if types:
-            kind = pl.String if str in types else pl.Int64 if types == {int} else pl.Float64
+            whole = types == {int} and max(map(abs, filter(None, values)), default=0) < 1 << 63
+            kind = pl.String if str in types else pl.Int64 if whole else pl.Float64
             yield f"{prefix}{key}", pl.Series(values, dtype=kind, strict=False)
 
 

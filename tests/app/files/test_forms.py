@@ -84,6 +84,7 @@ def test_every_form_gives_the_same_readings(tmp_path, form):
         ("2027-01-12 13:30:00 UTC", "2027-01-13 00:05Z"),
         ("2027-01-12T19:00:00.000+05:30", "2027-01-12 19:05:00 -0500"),
         ("2027-01-12 14:30:00 CET", "2027-01-13 02:05:00 GMT+2"),
+        ("2027-01-12 14:30:00 CET+0100", "2027-01-12 19:05:00 EST -05:00"),
         ("1/12/2027 1:30 PM", "1/13/2027 12:05:00\u202fam"),
         ("12/01/27 13:30", "13/01/27 0:05"),
         ("27.01.12 13:30:00", "27.01.13 00:05:00"),
@@ -168,3 +169,14 @@ def test_options_settle_what_the_file_does_not(tmp_path):
     )
     assert readings_of(tmp_path, "time,v\n46399.5625,1\n", time_format="excel")[0][2] == TIMES[0]
     assert readings_of(tmp_path, "time,v\n1500,1\n", time_format="ms")[0][2] == 1_500_000
+
+
+def test_an_unsigned_64_bit_count_is_not_lost(tmp_path):
+    lines = "".join(json.dumps({"time": 1798761600 + n, "bytes": 2**63 * n}) + "\n" for n in range(2))
+    assert [value for *_, value in readings_of(tmp_path, lines)] == [0, 2.0**63]
+
+
+def test_hexadecimal_is_not_zero_with_a_unit(tmp_path, capsys):
+    table = "time,temp,flags\n" + "".join(f"2027-01-12 10:0{n},5,0x1{n}\n" for n in range(3))
+    assert {metric for _, metric, *_ in readings_of(tmp_path, table)} == {"temp"}
+    assert "'flags'" in capsys.readouterr().err
