@@ -104,7 +104,7 @@ def home_assistant(device: str, values: Values, time: int) -> list[bytes]:
     times = dict.fromkeys(("last_changed", "last_reported", "last_updated"), to_datetime(time))
     rest = {
         "attributes": {"state_class": "measurement", "unit_of_measurement": "°C", "friendly_name": device},
-        "context": {"id": "01KF0R5Z00AAAAAAAAAAAAAAAA", "parent_id": None, "user_id": None},
+        "context": {"id": "01JGFJJZ000000000000000001", "parent_id": None, "user_id": None},
     }
     return [
         to_json({"entity_id": f"sensor.{device}_{metric}", "state": str(value), **times, **rest})

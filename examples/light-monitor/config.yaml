@@ -8,7 +8,7 @@ bolt: # the key comes from OFFKILTER_BOLT__API_KEY
 
 rules:
   - match: {metric: light}
-    # The band is the previous reading ± factor × the standard deviation of the last `window` readings.
+    # A reading may differ from the one before by `factor` standard deviations, taken over `window` readings.
     # The tutorial's own setting is factor 0.5 with no min_change, which fires on plain noise.
     scorers: {zscore: {window: 10, factor: 1.5}}
     min_change: 100

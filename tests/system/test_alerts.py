@@ -217,9 +217,9 @@ def test_alertmanager_shows_an_incident_firing_then_resolved_and_texts_through_a
         site.publish("anomalies", record(severity="warning"))
         [alert] = worker.wait_for(firing, "the alert")
         assert {"device": "pump-7", "k8s_zone": "north", "_1st": "yes"}.items() <= alert["labels"].items()
-        assert alert["annotations"]["value"] == "88.1"
+        assert alert["annotations"]["value"] == "83.4"
         worker.wait_for(lambda: twilio.texts, "Alertmanager's post")
-        assert twilio.texts[0].startswith("WARNING spike: pump-7 temp is 88.1")
+        assert twilio.texts[0].startswith("WARNING spike: pump-7 temp is 83.4")
 
         later = datetime.now(UTC) + timedelta(hours=1)
         points = [Point(later, 95.0, 90.0, 99.0)]

@@ -100,7 +100,7 @@ def test_a_thousand_sensors_failing_over_most_of_a_minute_send_one_message():
         if number % 20 == 0:
             time.run(1)
     [text] = time.run(HOUR)
-    assert text.startswith("1000 critical on 1000 devices since 12:00 UTC: pump-999 temp is 88.1")
+    assert text.startswith("1000 critical on 1000 devices since 12:00 UTC: pump-999 temp is 83.4")
     assert len(time.sent) == 1
 
 
@@ -144,7 +144,7 @@ def test_a_spike_that_ends_before_it_is_told_is_told_once():
     time.publish()
     time.publish(seq=1, status="closed", value=60.0)
     [text] = time.run(HOUR)
-    assert "is 88.1" in text
+    assert "is 83.4" in text
     assert "now over" in text
 
 

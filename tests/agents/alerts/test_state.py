@@ -24,7 +24,7 @@ def test_state_of_version_1_opens():
     table = {entry.key: line for entry, line in zip(read_entries(lines), lines, strict=True)}
     time = Timeline(ALERTS, table, now=MONDAY_NOON + 5 * MINUTE, bolt={"api_key": "k"})
     pending, memo, pin = time.run(MINUTE)
-    assert pending.startswith("CRITICAL spike: pending temp is 88.1")
+    assert pending.startswith("CRITICAL spike: pending temp is 83.4")
     assert time.sent[0][1].id in SAMPLE.read_text()
     assert (memo, pin) == ("FIRING DiskFull", "HIGH")
     time.publish("told", seq=1, status="closed")

@@ -28,7 +28,7 @@ def opened(device="pump-7", link=None, heading=None, **fields):
 def test_a_message_says_what_where_how_much_and_since_when():
     assert (
         text(opened())
-        == "CRITICAL spike: pump-7 temp is 88.1, expected 57.2 to 64.9, since 12:58 CET #a1b2c3"
+        == "CRITICAL spike: pump-7 temp is 83.4, expected 58.6 to 66.3, since 12:58 CET #a1b2c3"
     )
 
 
