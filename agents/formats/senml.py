@@ -61,7 +61,7 @@ class SenML(Parser):
             if not record.n and record.u not in (None, base_unit):  # only its unit tells it from the others
                 metric += f"{{unit={record.u}}}"
             time = base_time + record.t
-            if time < _RELATIVE_BELOW:  # "now" is the record's timestamp, so that a replay gives the same
+            if time < _RELATIVE_BELOW:  # counted from the record's timestamp, which a replay keeps
                 time += int(rows.messages.timestamps[rows.position]) / 1000
             if value is not None:
                 rows.add(((device, metric, ()),), (value,), time)
