@@ -26,6 +26,8 @@ LEAST_THRESHOLD = 3.5
 """In standard deviations, for a device whose history holds no surprise at all."""
 FURTHER_DECADES = 3
 """The threshold carries on the tail of the training surprises from 1 in 1,000 to 1 in a million."""
+TAIL_ROWS = 20
+"""A short history's tail is read with this many rows beyond it, so that one fault does not set it."""
 CARRY = 0.7
 """Of the evidence, from row to row. A change of activity is one unlikely row, and a fault a run of them."""
 MOST_EVIDENCE = 200.0
@@ -180,5 +182,7 @@ def _threshold(model: RowModel, devices: Sequence[DeviceHistory]) -> float:
         rows = Rows.of(np.ascontiguousarray(device.values), device.local)
         _score(model, new_state(_columns(model)), rows, CARRY)
         surprises.append(np.nan_to_num(rows.surprise))
-    common, rare = np.quantile(np.concatenate(surprises), [0.99, 0.999])
+    pooled = np.concatenate(surprises)
+    share = min(max(0.001, TAIL_ROWS / len(pooled)), 0.02)
+    common, rare = np.quantile(pooled, [1 - 10 * share, 1 - share])
     return max(rare + FURTHER_DECADES * (rare - common), LEAST_THRESHOLD)
