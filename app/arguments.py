@@ -12,9 +12,7 @@ Config = Annotated[
 Broker = Annotated[
     str | None, typer.Option("--broker", metavar="HOST:PORT", help="Overrides the configured broker.")
 ]
-Json = Annotated[
-    bool, typer.Option("--json", help="Print the topic's records, one a line, and nothing else.")
-]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON lines, as published to Kafka.")]
 ReportFile = Annotated[
     Path | None,
     typer.Option("--report", metavar="OUT.html", help="Also write a self-contained page of charts."),

@@ -51,7 +51,7 @@ OTHERS = ON_KAFKA | {
     "train": lambda _: commands.measure_training(),
 }
 # Modules that print a table of their own.
-SCRIPTS = ["decoding"]
+SCRIPTS = ["decoding", "forecasts"]
 ROWS = [*BACKLOGS, *FORMATS, *OTHERS, *SCRIPTS]
 HEADLINE = [row for row in BACKLOGS if row.partition("-")[0] in ("offkilter", "streams", "quix", "faust")]
 LONG = ["notification", "recovery", "soak", "100k-series", "million-series"]

@@ -5,9 +5,12 @@ tail. The weights were fitted to public labelled sets while generated noise was 
 """
 
 import math
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
-from offkilter.models.kernel import Floats, Record, Records, kernel, record
+import numpy as np
+
+from offkilter.models.kernel import Record, Records, kernel, record
 from offkilter.models.options import MINUTE
 from offkilter.models.tails import (
     BLOCK,
@@ -24,16 +27,19 @@ from offkilter.models.tails import (
     peak,
 )
 
+BLEND = record(highest="f8", third="f8", fifth="f8", rare="f8", margin="f8", youth="f8")
+"""limit = exp(margin + youth / blocks) × common × Π (size / common)^weight, over four past sizes."""
+
+WATCH = record(memory="f8", resolutions="f8", spreads="f8", plain="?", record=BLEND, large=BLEND)
+
 
 class Blend(NamedTuple):
-    """limit = exp(margin + youth / blocks) × common × Π (size / common)^weight, over four past sizes."""
-
-    highest: float
-    third: float
-    fifth: float
-    rare: float
-    margin: float
-    youth: float
+    highest: float = 0.0
+    third: float = 0.0
+    fifth: float = 0.0
+    rare: float = 0.0
+    margin: float = math.inf
+    youth: float = 0.0
 
 
 class Watch(NamedTuple):
@@ -43,24 +49,45 @@ class Watch(NamedTuple):
     """The least limit, in steps of the sensor."""
     spreads: float
     """And in the scorer's own spreads, which keeps plain noise quiet while there is little history."""
+    plain: bool
+    """The error is value − expected of one reading, which may be Gaussian noise."""
     record: Blend
     """For an error larger than any before."""
-    large: Blend
+    large: Blend = Blend()
     """For one far outside the bulk, even if it has happened before. The lower limit holds."""
 
+    @property
+    def state(self) -> np.dtype[Any]:
+        return record(tail=TAIL, noise=NOISE) if self.plain else record(tail=TAIL, mean="f8", standing="f8")
 
-NEVER = Blend(0.0, 0.0, 0.0, 0.0, math.inf, 0.0)
-INSTANT = Watch(1.0, 4.0, 4.3, Blend(0.22, 0.6, 0.0, 0.73, 1.41, 2.1), NEVER)
+
+INSTANT = Watch(1, 4.0, 4.3, True, Blend(highest=0.22, third=0.6, rare=0.73, margin=1.41, youth=2.1))
 """One reading."""
-QUICK = Watch(4.0, 1.5, 2.9, Blend(0.34, 0.8, 0.0, 0.1, 0.98, 2.1), Blend(0.08, 0.0, 0.0, 0.98, 1.32, 1.6))
+QUICK = Watch(
+    4,
+    1.5,
+    2.9,
+    False,
+    Blend(highest=0.34, third=0.8, rare=0.1, margin=0.98, youth=2.1),
+    Blend(rare=0.4, margin=1.75, youth=2.0),
+)
 """A few readings together, which heavy-tailed noise seldom throws the same way."""
-RANGE = Watch(4.0, 1.5, 2.2, Blend(0.15, 1.23, 0.57, -0.1, 0.36, 1.8), NEVER)
+RANGE = Watch(
+    4, 1.5, 2.2, False, Blend(highest=0.15, third=1.23, fifth=0.57, rare=-0.1, margin=0.36, youth=1.8)
+)
 """The same, past where the series has been before."""
-SLOW = Watch(20.0, 1.05, 1.05, Blend(0.0, 0.0, 0.31, 0.0, 0.93, 8.0), NEVER)
+SLOW = Watch(20, 1.05, 1.25, False, Blend(fifth=0.31, margin=1.13, youth=8.0))
 """A small error that lasts."""
-SWELL = Watch(1.0, 1.05, 0.9, Blend(0.09, 0.28, 1.02, -0.16, 0.6, 1.8), NEVER)
+LASTING = Watch(20, 1.05, 0.85, False, Blend(fifth=0.31, margin=0.93, youth=8.0))
+"""The same, where the spread is that of the values themselves."""
+SWELL = Watch(
+    1, 1.05, 1.25, False, Blend(highest=0.09, third=0.28, fifth=1.02, rare=-0.16, margin=0.7, youth=1.8)
+)
 """A statistic that is already an average."""
 
+SHARP = 1.5  # spreads: a smooth season stays within this, and is watched like any other change
+PAST_RARE = math.log(1.6)  # the least of a `large` limit, or regular bursts would pass it for ever
+FLOOR_SHARE = 0.2  # of the least limit: no past size counts as less
 FIRST_BLOCKS = 2  # before there is a limit
 WARM_UP = FIRST_BLOCKS * BLOCK + 3
 """Readings before the first calibrated score."""
@@ -72,9 +99,6 @@ HABIT_COST = 100.0  # per unit of the share of outliers
 GAUSSIAN_TAIL = 0.45  # log(rare / common)
 # What makes a false alarm ten times rarer, as a logarithm: in Gaussian noise, and per unit of tail beyond it.
 DECADE, DECADE_PER_TAIL, DECADE_MOST = 0.035, 1.7, 0.7
-
-WATCHED = record(mean="f8", standing="f8", tail=TAIL, noise=NOISE)
-"""`mean` is learnt from. `standing` is scored: the same mean, but quick to fade once a fault has ended."""
 
 SIGHTING = record(
     score="f8",
@@ -93,7 +117,9 @@ def backed(mean: float, error: float) -> float:
 
 
 @kernel
-def _blend(blend: Blend, tail: Record, side: int, common: float, rare: float) -> float:
+def _blend(blend: Record, tail: Record, side: int, common: float, rare: float) -> float:
+    if blend.margin == math.inf:
+        return math.inf
     peaks = (
         blend.highest * (peak(tail, side, 0) - common)
         + blend.third * (peak(tail, side, 2) - common)
@@ -103,75 +129,119 @@ def _blend(blend: Blend, tail: Record, side: int, common: float, rare: float) ->
 
 
 @kernel
-def _set_limits(watch: Watch, state: Record, cadence: float, plain: bool) -> None:
-    tail, noise = state.tail, state.noise
-    common, rare = math.log(tail.common), math.log(tail.rare)
-    # A series faster than one a minute has more chances to be wrong, and must not be wrong more often.
-    decades = math.log10(MINUTE / cadence) if 0 < cadence < MINUTE else 0.0
-    decade = min(DECADE + DECADE_PER_TAIL * max(rare - common - GAUSSIAN_TAIL, 0.0), DECADE_MOST)
-    gaussian = math.inf
-    if plain:
-        slack = KURTOSIS_SLACK + KURTOSIS_CHANCE / math.sqrt(min(tail.blocks * BLOCK, NOISE_MEMORY))
-        heavy = KURTOSIS_COST * max(kurtosis(noise) - slack, 0.0) + NOISE_YOUTH / tail.blocks
-        habit = HABIT_COST * max(noise.outliers - HABIT, 0.0)
-        gaussian = OUTLIER / noise.unit * math.exp(min(heavy + habit + decades * DECADE, 20.0))
-    for side in range(2):
-        blend = min(
-            _blend(watch.record, tail, side, common, rare), _blend(watch.large, tail, side, common, rare)
-        )
-        tail.limits[side] = min(math.exp(blend + decades * decade), gaussian)
+def _decades(cadence: float) -> float:
+    """A series faster than one a minute has more chances to be wrong, and must not be wrong more often."""
+    return math.log10(MINUTE / cadence) if 0 < cadence < MINUTE else 0.0
 
 
 @kernel
-def look(
-    watch: Watch,
-    plain: bool,
-    states: Records,
-    steps: Records,
-    proposals: Records,
-    excuses: Floats,
-    sightings: Records,
-) -> None:
-    """Score each error against the watch's limit, keep the sighting if it is the worst, and learn.
+def _set_limits(watch: Record, tail: Record, cadence: float) -> None:
+    common, rare = math.log(tail.common), math.log(tail.rare)
+    decade = min(DECADE + DECADE_PER_TAIL * max(rare - common - GAUSSIAN_TAIL, 0.0), DECADE_MOST)
+    for side in range(2):
+        record = _blend(watch.record, tail, side, common, rare)
+        large = max(_blend(watch.large, tail, side, common, rare), rare + PAST_RARE)
+        tail.limits[side] = math.exp(min(record, large) + _decades(cadence) * decade)
 
-    `plain` says that the error is value − expected of one reading, which may be Gaussian.
-    An error of up to twice its excuse was to be expected at that time, and counts as none.
-    """
+
+@kernel
+def _noise_limit(noise: Record, blocks: int, cadence: float) -> float:
+    slack = KURTOSIS_SLACK + KURTOSIS_CHANCE / math.sqrt(min(blocks * BLOCK, NOISE_MEMORY))
+    heavy = KURTOSIS_COST * max(kurtosis(noise) - slack, 0.0) + HABIT_COST * max(noise.outliers - HABIT, 0.0)
+    return (
+        OUTLIER / noise.unit * math.exp(min(heavy, 20.0) + NOISE_YOUTH / blocks + _decades(cadence) * DECADE)
+    )
+
+
+@kernel
+def _is_excused(tail: Record, error: float, excuse: Record) -> bool:
+    """Errors that are small for this watch are left alone, so that it still learns their spread."""
+    size = abs(error)
+    return excuse.least < size < excuse.most and size > min(2 * tail.rare, tail.limits[int(error < 0)])
+
+
+@kernel
+def _sight(sighting: Record, score: float, size: float, memory: float, below: float, above: float) -> None:
+    if not score <= sighting.score:
+        sighting.score, sighting.size, sighting.memory = score, size, memory
+    sighting.above = sighting.above if sighting.above < above else above
+    sighting.below = sighting.below if sighting.below < below else below
+
+
+@kernel
+def _look_at_each(
+    watch: Record, states: Records, steps: Records, proposals: Records, excuses: Records, sightings: Records
+) -> None:
     for i in range(len(steps)):
-        step, proposal, sighting = steps[i], proposals[i], sightings[i]
+        step, proposal = steps[i], proposals[i]
+        error = proposal.surprise * proposal.spread
+        if not math.isfinite(error):
+            continue
+        tail, noise = states[step.row].tail, states[step.row].noise
+        if _is_excused(tail, error, excuses[i]):
+            error = 0.0
+            _sight(sightings[i], 0.0, 0.0, 1.0, math.inf, math.inf)
+        elif tail.blocks >= FIRST_BLOCKS:
+            least = max(watch.resolutions * step.floor, watch.spreads * proposal.spread)
+            above, below = max(tail.limits[0], least), max(tail.limits[1], least)
+            _sight(sightings[i], abs(error) / (above if error > 0 else below), error, 1.0, below, above)
+        note_noise(noise, error)
+        if note(tail, error):
+            close_block(tail, step.floor * watch.resolutions * FLOOR_SHARE, step.cadence)
+            close_noise(noise, tail, step.floor * watch.resolutions * FLOOR_SHARE)
+            _set_limits(watch, tail, step.cadence)
+            gaussian = _noise_limit(noise, tail.blocks, step.cadence)
+            tail.limits[0], tail.limits[1] = min(tail.limits[0], gaussian), min(tail.limits[1], gaussian)
+
+
+@kernel
+def _look_at_means(
+    watch: Record, states: Records, steps: Records, proposals: Records, excuses: Records, sightings: Records
+) -> None:
+    """`mean` is learnt from. `standing` is scored: it leaves out excused errors, and fades fast after a fault."""
+    memory, rate = watch.memory, 1 / watch.memory
+    for i in range(len(steps)):
+        step, proposal = steps[i], proposals[i]
         error = proposal.surprise * proposal.spread
         if not math.isfinite(error):
             continue
         state = states[step.row]
         tail = state.tail
-        excused = min(2 * tail.rare, tail.limits[int(error < 0)]) < abs(error) < 2 * excuses[i]
+        tame = step.tame - proposal.expected if math.isfinite(proposal.expected) else error
+        state.mean += rate * (tame - state.mean)
+        sharp = abs(error) > SHARP * proposal.spread or (
+            excuses[i].least == 0 and np.isfinite(proposal.season)
+        )
+        excused = sharp and _is_excused(tail, error, excuses[i])
         if excused:
-            error = 0.0
-        size = learnt = error
-        carried = state.standing * (watch.memory - 1)
-        if watch.memory > 1:
-            tame = 0.0 if excused else step.tame - proposal.expected
-            learnt = state.mean = state.mean + (tame - state.mean) / watch.memory
-            size = state.standing = state.standing + (tame - state.standing) / watch.memory
-        least = watch.resolutions * step.floor
+            error = tame = 0.0
+        carried = state.standing * (memory - 1)
+        size = state.standing = rate * (carried + tame)
         if tail.blocks >= FIRST_BLOCKS:
-            lowest = max(least, watch.spreads * proposal.spread)
-            above, below = max(tail.limits[0], lowest), max(tail.limits[1], lowest)
+            least = max(watch.resolutions * step.floor, watch.spreads * proposal.spread)
+            above, below = max(tail.limits[0], least), max(tail.limits[1], least)
             limit = above if size > 0 else below
             score = abs(backed(size, error)) / limit
             if abs(size) > limit * max(2 * score, 1.0):
                 state.standing /= 2
-            if not score <= sighting.score:
-                sighting.score, sighting.size, sighting.memory = score, size, watch.memory
-            if not excused:  # the band holds the errors that would have left this watch under its limit
-                above = max(above * watch.memory - carried, above / 2)
-                below = max(below * watch.memory + carried, below / 2)
-                sighting.above = sighting.above if sighting.above < above else above
-                sighting.below = sighting.below if sighting.below < below else below
-        if plain:
-            note_noise(state.noise, learnt)
-        if note(tail, learnt):
-            close_block(tail, step.floor * watch.resolutions / 5, step.cadence)
-            if plain:
-                close_noise(state.noise, tail, step.floor * watch.resolutions / 5)
-            _set_limits(watch, state, step.cadence, plain)
+            # The band holds the errors that would have left the mean under its limit.
+            above = math.inf if excused else max(above * memory - carried, above / 2)
+            below = math.inf if excused else max(below * memory + carried, below / 2)
+            _sight(sightings[i], score, size, memory, below, above)
+        if note(tail, state.mean):
+            close_block(tail, step.floor * watch.resolutions * FLOOR_SHARE, step.cadence)
+            _set_limits(watch, tail, step.cadence)
+
+
+@cache
+def _as_record(watch: Watch) -> Record:
+    """Numba takes 30 µs to type a nested tuple, at every call."""
+    return np.array([watch], WATCH)[0]
+
+
+def look(
+    watch: Watch, states: Records, steps: Records, proposals: Records, excuses: Records, sightings: Records
+) -> None:
+    """Score each error against the watch's limit, keep the sighting if it is the worst, and learn."""
+    run = _look_at_each if watch.plain else _look_at_means
+    run(_as_record(watch), states, steps, proposals, excuses, sightings)

@@ -7,8 +7,8 @@ from offkilter.models.kernel import Records, kernel, record
 
 PANES = 6
 
-PANE = record(number="i8", count="i8", mean="f8", squares="f8", min="f8", max="f8")
-"""`number` is the pane's start divided by its length, and `squares` is Σ(value − mean)²."""
+PANE = record(number="u4", count="u4", mean="f8", squares="f8", min="f8", max="f8")
+"""`number` is the pane's start divided by its length, modulo 2³², and `squares` is Σ(value − mean)²."""
 
 
 @kernel
@@ -19,7 +19,7 @@ def add_to_window(panes: Records, length: int, entries: Records) -> None:
         entry = entries[i]
         if not start <= entry.time < start + length:
             number = entry.time // length
-            start, slot = number * length, number % PANES
+            start, slot, number = number * length, number % PANES, number % 2**32
         pane = panes[entry.series, slot]
         value = min(max(entry.value, -LARGEST), LARGEST)
         if pane.number != number or pane.count == 0:
@@ -34,7 +34,7 @@ def add_to_window(panes: Records, length: int, entries: Records) -> None:
 
 def summarise(panes: Records, last: int) -> tuple[int, float, float, float, float]:
     """Count, mean, population standard deviation, minimum and maximum of the window ending in pane `last`."""
-    live = panes[(panes["count"] > 0) & (panes["number"] > last - PANES)]
+    live = panes[(panes["count"] > 0) & ((last - panes["number"].astype(np.int64)) % 2**32 < PANES)]
     count = int(live["count"].sum())
     if not count:
         return 0, np.nan, np.nan, np.nan, np.nan

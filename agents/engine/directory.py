@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import repeat
 
 import numpy as np
+from numpy.typing import NDArray
 
 from offkilter.agents.engine.plans import Plans
 from offkilter.agents.engine.settings import EngineSettings
@@ -78,11 +79,10 @@ class Directory:
     def look_up(self, readings: Readings) -> Lookup:
         self._histories = {}
         keys = readings.keys
+        index: NDArray[np.integer] = readings.index
         if len(keys) > len(readings):  # as from a file, whose every batch lists all its series
             used, index = np.unique(readings.index, return_inverse=True)
             keys = [keys[number] for number in used.tolist()]
-        else:
-            index = readings.index
         by_key = np.fromiter(map(self._rows.get, keys, repeat(UNKNOWN)), np.int64, len(keys))
         rows = by_key[index]
         if not (rows == UNKNOWN).any():

@@ -43,7 +43,7 @@ class Engine:
     def process(self, readings: Readings, keep_scores: bool = False) -> Output:
         output = Output()
         if keep_scores:
-            output.scores = np.full(len(readings) * len(SCORED), np.nan).view(SCORED)
+            output.scores = np.full(len(readings), np.nan, SCORED)
         lookup = self._roster.look_up(readings)
         if lookup.added:
             self._roster.seat(lookup.added)

@@ -47,7 +47,7 @@ class Incidents:
     ) -> None:
         """Open an incident, or update it if its kind, severity or direction changed or a reminder is due.
 
-        `force` updates it regardless. `fields` are those of `Anomaly`: `kind`, `severity`, `summary` and any that apply.
+        `force` updates it regardless. `fields` are those of `Anomaly`, with kind, severity and summary.
         """
         device, metric, labels = subject
         book = self.books.setdefault(device, Casebook())

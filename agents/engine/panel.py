@@ -8,11 +8,11 @@ import numpy as np
 
 from offkilter.agents.engine.columns import Part, StoredPart, Table, take
 from offkilter.agents.engine.verdicts import OPINION, VERDICT, sight, weigh
-from offkilter.models.excuses import EXCUSE, excuse
+from offkilter.models.excuses import EXCUSE, SEASON, excuse
 from offkilter.models.forecasting import ensemble
 from offkilter.models.kernel import Floats, Ints, Records, kernel
 from offkilter.models.scorer import PROPOSAL, SeriesScorer
-from offkilter.models.watches import INSTANT, SIGHTING, WATCHED, Watch, look
+from offkilter.models.watches import SIGHTING, Watch, look
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,14 +27,20 @@ class Judgement:
 class Panel:
     def __init__(self, scorers: Mapping[str, SeriesScorer]) -> None:
         self.scorers = dict(scorers)
+        self._watches = {name: _watches(scorer) for name, scorer in scorers.items()}
+        self._seasonal = [
+            name for name, each in scorers.items() if type(each).season is not SeriesScorer.season
+        ]
         parts = {
             "ensemble": Part(ensemble.columns(len(scorers)), basis=",".join(scorers)),
             "opinions": Part({"last": np.dtype((OPINION, (max(len(scorers), 1),)))}, basis=",".join(scorers)),
-            "excuse": Part({"excuse": EXCUSE}, basis=",".join(scorers)),
+            "excuse": Part({"season": SEASON}, basis=str(self._seasonal and self._seasonal[0])),
         }
         for name, scorer in scorers.items():
             parts[name] = Part(scorer.columns(), scorer.version, scorer.basis, scorer.migrate)
-            parts[f"{name}.calibration"] = Part(dict.fromkeys(_watches(scorer), WATCHED))
+            parts[f"{name}.calibration"] = Part(
+                {column: watch.state for column, watch in self._watches[name].items()}
+            )
             # The series' count of readings when this scorer began: later than 0 if it was added or failed.
             parts[f"{name}.began"] = Part({"began": np.dtype("i8")})
         self.table = Table(parts)
@@ -61,13 +67,15 @@ class Panel:
             for step in self._score(name, steps, own)
         ]
         ensemble.learn(parts["ensemble"], steps, proposals)
-        excuses = np.empty(len(steps))
-        excuse(parts["excuse"]["excuse"], steps, proposals, excuses)
+        excuses = np.zeros(len(steps), EXCUSE)
+        if self._seasonal:
+            seasonal = proposals[list(self.scorers).index(self._seasonal[0])]
+            excuse(parts["excuse"]["season"], steps, seasonal, excuses)
         for (name, scorer), own, seen in zip(self.scorers.items(), proposals, sightings, strict=True):
-            if not (watches := _watches(scorer)):
+            if not (watches := self._watches[name]):
                 sight(own, scorer.threshold or scorer.limit, scorer.threshold is not None, excuses, seen)
             for column, watch in watches.items():
-                look(watch, watch is INSTANT, parts[f"{name}.calibration"][column], steps, own, excuses, seen)
+                look(watch, parts[f"{name}.calibration"][column], steps, own, excuses, seen)
         verdicts, scores = np.empty(len(steps), VERDICT), np.empty(shape)
         last = parts["opinions"]["last"]
         weigh(steps, proposals, sightings, self._calibrated, cautions, last, scores, verdicts)

@@ -56,12 +56,10 @@ class Scoring:
         clocks = roster.column("clock")
         entries, notices = np.empty(2 * len(rows), ENTRY), np.empty(2 * len(rows), NOTICE)
         # One layout and writability for all callers, or Numba would compile the kernel again for each.
-        columns = (
-            np.require(each, requirements="CW") for each in (readings.time, readings.value, readings.sent)
-        )
-        entered, noted = admit(
-            clocks, roster.column("plan"), roster.plans.terms, rows, *columns, entries, notices
-        )
+        given: tuple[Records, ...] = readings.time, readings.value, readings.sent
+        time, value, sent = (np.require(each, requirements=["C", "W"]) for each in given)
+        plans, terms = roster.column("plan"), roster.plans.terms
+        entered, noted = admit(clocks, plans, terms, rows, time, value, sent, entries, notices)
         set_alarms(clocks, roster.column("alarm"), rows, micros(self._settings.forget_after))
         entries = entries[:entered]
         if start:

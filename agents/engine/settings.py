@@ -71,7 +71,7 @@ class Plan(Options):
 
 
 class Rule(Plan):
-    """A later rule overrides only the keys that it sets."""
+    """Of the rules that match a series, the last to give a key decides it."""
 
     match: Match = Match()
 

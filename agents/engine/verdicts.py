@@ -26,7 +26,7 @@ OPINION = record(expected="f8", below="f8", above="f8", score="f8")
 
 
 @kernel
-def sight(proposals: Records, limit: float, banded: bool, excuses: Floats, sightings: Records) -> None:
+def sight(proposals: Records, limit: float, banded: bool, excuses: Records, sightings: Records) -> None:
     """Sightings for a limit that is a fixed number of spreads. If `banded`, it is the user's own."""
     for i in range(len(proposals)):
         proposal, sighting = proposals[i], sightings[i]
@@ -35,7 +35,7 @@ def sight(proposals: Records, limit: float, banded: bool, excuses: Floats, sight
         sighting.memory = 1.0 if banded else np.inf
         if banded:
             sighting.below = sighting.above = limit * proposal.spread
-        elif abs(sighting.size) < 2 * excuses[i]:
+        elif excuses[i].least < abs(sighting.size) < excuses[i].most:
             sighting.score = 0.0
 
 
@@ -78,7 +78,7 @@ def weigh(
                 verdict.anchor, verdict.reach = leader.expected, abs(sighting.size) / score
                 alike = abs(steps[i].value - leader.expected) < STANDS_OUT * abs(sighting.size)
                 verdict.gradual = sighting.memory > MANY and alike
-                band = lead if leader.above > 0 else band
+                band = lead if leader.above < np.inf else band
             elif band >= 0 and calibrated[lead]:
                 verdict.anchor, verdict.sustained = opinions[row, band].expected, True
                 verdict.direction = 1 if steps[i].value >= verdict.anchor else -1

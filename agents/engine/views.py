@@ -28,6 +28,8 @@ def survey(roster: Roster, incidents: Incidents) -> Survey:
         np.where(latest["judged"], latest[name], np.nan) for name in names
     )
     state = np.where(roster.column("alarm")[:size] == 0, FREE, np.where(np.isnan(score), LEARNING, NORMAL))
+    unscored = [number for number, panel in enumerate(roster.panels) if not panel.scorers]
+    state[np.isin(roster.column("panel")[:size], unscored) & (state == LEARNING)] = NORMAL  # only as a device
     rows = (roster.row_of(record.device, record.metric) for record in incidents if record.metric is not None)
     state[[row for row in rows if row is not None]] = ANOMALOUS
     error = np.where(latest["errors"] > 0, latest["error"], np.nan)
@@ -72,7 +74,7 @@ def describe(roster: Roster, incidents: Incidents, row: int) -> SeriesView:
         device=device,
         metric=metric,
         labels=dict(labels),
-        state="anomalous" if own else "learning" if whole.score is None else "normal",
+        state="anomalous" if own else "learning" if whole.score is None and panel.scorers else "normal",
         readings=readings,
         needed=WARM_UP if whole.score is not None else max(WARM_UP, readings + 1),
         notes=notes,

@@ -7,12 +7,12 @@ import numpy as np
 from offkilter.models.kernel import Records, kernel, record
 from offkilter.models.options import DAY
 from offkilter.models.scorer import SeriesScorer, State, propose
-from offkilter.models.watches import RANGE, SLOW, Watch
+from offkilter.models.watches import LASTING, RANGE, Watch
 
 MEMORY = 1000  # readings
 # Spreads per mean move. A series that wanders has not shown its whole range, so its spread is doubled.
 STEADY, WANDERING = 2.5, 5.5
-FIRST_DAY = 3.0  # times the spread, until a daily cycle would have shown itself
+FIRST_DAY = 100.0  # times the spread: it only learns until a daily cycle would have shown itself
 
 LEVEL = record(mean="f8", variance="f8", last="f8", move="f8")
 
@@ -20,7 +20,7 @@ LEVEL = record(mean="f8", variance="f8", last="f8", move="f8")
 class Level(SeriesScorer):
     """Expects the long-run mean, and so notices values that other models follow all the way out."""
 
-    watches: ClassVar[tuple[Watch, ...]] = (RANGE, SLOW)
+    watches: ClassVar[tuple[Watch, ...]] = (RANGE, LASTING)
 
     def columns(self) -> dict[str, np.dtype[Any]]:
         return {"level": LEVEL}

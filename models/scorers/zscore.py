@@ -16,12 +16,12 @@ SUMS = record(count="i8", slot="i8", origin="f8", total="f8", squares="f8", larg
 
 
 class ZScore(SeriesScorer):
-    """z = (value − centre) / σ, with σ the population standard deviation of the last `window` readings.
+    """z = (value − centre) / σ, where σ is taken over `window` readings and divides by n.
 
     The centre is their mean or, given `factor`, the previous reading.
     """
 
-    window: Annotated[int, Field(ge=2, le=100_000)] = 60
+    window: Annotated[int, Field(ge=2, le=100_000)] = 40
     factor: PositiveFloat | None = None
     """Anomalous outside the previous reading ± `factor` × σ."""
 

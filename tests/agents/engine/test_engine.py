@@ -72,7 +72,7 @@ def test_every_reading_is_accounted_for_however_it_is_cut(rows, cuts):
     assert Run().feed(engine(rules=rules), readings, sorted(cuts)).records() == whole.records()
 
 
-def test_a_later_rule_overrides_only_the_keys_it_sets():
+def test_the_last_rule_to_give_a_key_decides_it():
     values = noise(1200)
     values[[800, 1000]] += 20, -20
     rules = [{"scorers": ["arima"], "direction": "up"}, {"match": {"device": "pu*"}, "direction": "down"}]

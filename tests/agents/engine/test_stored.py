@@ -1,0 +1,52 @@
+"""A shard of every released version must open whole. Never write an existing sample again."""
+
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from offkilter.agents.engine import shards
+from offkilter.agents.records import to_json
+from tests.agents.engine.streams import engine
+from tests.agents.engine.test_every_scorer import device
+
+SAMPLES = Path(__file__).parent / "samples"
+SAVED_AT = 3 * 2410  # readings, ten into a lasting step
+
+
+def write_sample():
+    """For a new version: `python -m tests.agents.engine.test_stored`."""
+    target = engine()
+    target.process(device("a", 1)[:SAVED_AT])
+    [shard] = target.shards()
+    (SAMPLES / f"shard-{shards.VERSION}.msgpack.gz").write_bytes(gzip.compress(shard, mtime=0))
+    views = [target.describe("a", series[1]) for series in target.survey().series]
+    (SAMPLES / f"shard-{shards.VERSION}.json").write_bytes(to_json(views) + b"\n")
+
+
+@pytest.mark.parametrize("version", range(1, shards.VERSION + 1))
+def test_a_stored_shard_opens_whole(version):
+    data = gzip.decompress((SAMPLES / f"shard-{version}.msgpack.gz").read_bytes())
+    target = engine()
+    target.load(data)
+    views = json.loads((SAMPLES / f"shard-{version}.json").read_bytes())
+    for stored in views:
+        loaded = json.loads(to_json(target.describe("a", stored["metric"])))
+        for key in "state", "readings", "time", "value", "windows":
+            assert loaded[key] == stored[key]
+
+    opened = {record["incident"] for view in views for record in view["incidents"]}
+    output = target.process(device("a", 1)[SAVED_AT:], keep_scores=True)
+    assert opened
+    assert opened <= {record.incident for record in output.anomalies if record.status == "closed"}
+    # A scorer whose state had been dropped would have no view of the next readings.
+    for place, stored in enumerate(views):
+        for name, view in stored["scorers"].items():
+            assert view["score"] is None or np.isfinite(output.scorer_scores[name][place])
+    assert np.isfinite(output.rows["dbn"][0][0].surprise[:5]).all()
+
+
+if __name__ == "__main__":
+    write_sample()
