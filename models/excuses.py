@@ -20,8 +20,8 @@ def excuse(states: Records, steps: Records, proposals: Records, excuses: Records
     """From the proposals of the seasonal model, fill in `excuses`, which start as zeros.
 
     most = 2 × (how far the season has lately moved + how much wider than usual its band is here), and
-    least = 2 × the model's own error, unless it was unsure. The model is itself excused for expecting what the
-    series has never been, as after a missed peak.
+    least = 2 × the model's own error, unless it was unsure. The model is itself excused for expecting what
+    the series has never been, as after a missed peak.
     """
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]

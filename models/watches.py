@@ -198,7 +198,7 @@ def _look_at_each(
 def _look_at_means(
     watch: Record, states: Records, steps: Records, proposals: Records, excuses: Records, sightings: Records
 ) -> None:
-    """`mean` is learnt from. `standing` is scored: it leaves out excused errors, and fades fast after a fault."""
+    """`mean` is learnt from. `standing` is scored: it omits excused errors, and fades fast after a fault."""
     memory, rate = watch.memory, 1 / watch.memory
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
