@@ -1,4 +1,4 @@
-"""An additive model in the manner of Prophet, fitted online."""
+"""Trend, seasons and holidays added together as Prophet does, but fitted online."""
 
 import math
 from contextlib import suppress

@@ -60,7 +60,7 @@ def _count(seen: Ints, devices: Ints) -> NDArray[np.bool_]:
 
 
 class Llad(RowLstm):
-    """Made for life-logs, it serves any device with discrete states. It is no medical device."""
+    """Made for life-logs, and fit for anything that moves between a few states. It is not for diagnosis."""
 
     kind: ClassVar[str] = "llad"
 

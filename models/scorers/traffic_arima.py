@@ -6,7 +6,7 @@ from offkilter.models.scorers.arima import Arima
 
 
 class TrafficArima(Arima):
-    """ARIMA(2,1,1), anomalous outside the 95% interval of the one-step forecast."""
+    """ARIMA(2,1,1). A reading is anomalous if its 95% prediction interval misses it."""
 
     n_sigma: PositiveFloat | None = 1.96
     """A surprise past this is anomalous. With `null`, the series' own history sets the threshold."""
