@@ -47,4 +47,10 @@ def kernel(function: _Function) -> _Function:
 
 def record(**fields: Any) -> np.dtype[Any]:
     """A structured type with these named fields, such as `record(count="i8", lags=("f8", 4))`."""
-    return np.dtype(list(fields.items()), align=True)
+    return _one_of(np.dtype(list(fields.items()), align=True))
+
+
+@cache
+def _one_of(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Numba compares each argument's type at every call, field by field unless it is the very same object."""
+    return dtype

@@ -20,7 +20,7 @@ from offkilter.agents.records import Anomaly, Forecast, to_datetime, to_micros
 from offkilter.models.kernel import Ints
 from offkilter.models.options import HOUR, micros
 
-CHUNK = 8192  # readings scored together, so that their working arrays stay in the processor's cache
+CHUNK = 16_384  # readings scored together, whose working arrays take about a kilobyte each
 FORGET_GAPS = 10  # usual gaps that a series must also have been unseen for
 
 
@@ -30,6 +30,8 @@ class Engine:
         for rule in settings.rules:
             for scorer in (rule.scorers or {}).values():
                 scorer.basis  # noqa: B018 - an unreadable bundle fails now, not at its first reading
+        # glibc keeps twice the largest block that it has freed. With less, each batch faults its pages anew.
+        np.empty(CHUNK * 1024, np.uint8)
         self._settings = settings
         self._incidents = Incidents()
         self._forecaster = Forecaster(settings, self._incidents)
