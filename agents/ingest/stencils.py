@@ -47,7 +47,7 @@ class Found(NamedTuple):
     value: Floats
 
     def take(self, which: Ints) -> Self:
-        return self._make(column.take(which) for column in self)
+        return type(self)(self.message[which], self.key[which], self.time[which], self.value[which])
 
 
 _NOTHING = Found(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0))

@@ -46,7 +46,7 @@ def _parse_start(start: object) -> object:
     try:
         return start if start in ("earliest", "latest") else parse_duration(start)
     except ValueError:
-        raise ValueError(f"{start!r} is not earliest, latest or an age such as 7d") from None
+        raise ValueError(f"{start!r} is neither a duration like 7d, nor `earliest` or `latest`") from None
 
 
 Name = Annotated[str, AfterValidator(_check_name)]
@@ -62,7 +62,7 @@ class Source(Options):
     format: AnyFormat = Native()
     """How its messages are written."""
     start: Annotated[Literal["earliest", "latest"] | Duration, BeforeValidator(_parse_start)] = "earliest"
-    """Where to begin the first time: `earliest`, `latest`, or an age such as `7d`."""
+    """How much history the first run reads: all (`earliest`), none (`latest`), or a span like `7d`."""
     lateness: Duration = timedelta(0)
     """How far out of order a device's readings may come. Each is held for up to this long."""
     keyed: bool = True
@@ -85,7 +85,7 @@ class Topics(Options):
     """Offkilter's own topics. Each is called `<name>.<key>` unless it is named here."""
 
     create: bool = True
-    """Whether missing topics are made. False where they are made for us."""
+    """Whether missing topics are made. Turn it off if the cluster's owners provide them."""
     partitions: Annotated[int, Field(ge=1, le=4096)] = 24
     """Of the readings and state topics: the most workers that can score. Fixed once they exist."""
     replication: PositiveInt | None = None
