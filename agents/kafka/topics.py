@@ -1,4 +1,4 @@
-"""Every topic, group and access right that a configuration needs, and the making of missing topics."""
+"""Which topics each role reads and writes, how they are set up, and the making of missing ones."""
 
 import asyncio
 import logging

@@ -11,7 +11,7 @@ def topics(
     roles: Roles = "ingest,score,alert",
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
-    """Print every topic, group and access right that a configuration needs."""
+    """List what the cluster must provide: topics, consumer groups and rights."""
     from offkilter.agents.kafka.rights import needed_rights
     from offkilter.agents.kafka.topics import needed_topics, parse_roles
     from offkilter.agents.records import to_json
