@@ -21,13 +21,15 @@ class Tally:
 
 
 def print_incidents(anomalies: Sequence[Anomaly], tally: Tally, timezone: str) -> None:
-    first: dict[str, Anomaly] = {}
-    last: dict[str, Anomaly] = {}
+    stories: list[list[Anomaly]] = []
+    latest: dict[str, list[Anomaly]] = {}
     for record in anomalies:
-        first.setdefault(record.incident, record)
-        last[record.incident] = record
+        if record.status == "open":  # two files of one device can give the same id
+            latest[record.incident] = [record, record]
+            stories.append(latest[record.incident])
+        latest[record.incident][1] = record
     rows = []
-    for opened, final in zip(first.values(), last.values(), strict=True):
+    for opened, final in stories:
         lasted = span(to_micros(final.time) - to_micros(opened.since))
         ending = f"{final.reason} after {lasted}".replace("_", " ") if final.reason else "still open"
         rows.append((local_time(opened.time, timezone), final.severity, final.kind, ending, opened.summary))

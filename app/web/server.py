@@ -54,7 +54,7 @@ async def serve(settings: Settings, worker: Served) -> AsyncIterator[Site]:
     async with Producer(settings) as producer:
         workers = Workers(settings, producer, worker)
         begun = asyncio.Event()
-        app = web.Application(middlewares=[_gate(http, begun)])
+        app = web.Application(middlewares=[_gate(http, worker, begun)])
         app.add_routes([*_monitoring(settings, worker, workers), *_page(), *Api(settings, workers).routes()])
         app.add_routes(worker.routes)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2, handler_cancellation=True)
@@ -128,7 +128,7 @@ def _page() -> list[web.RouteDef]:
     return [web.get("/", file(STATIC / "index.html")), *files]
 
 
-def _gate(http: Http, begun: asyncio.Event) -> Middleware:
+def _gate(http: Http, worker: Observed, begun: asyncio.Event) -> Middleware:
     """Checks each request, and turns each failure into JSON that names the cause."""
     # Beyond loopback, Prometheus may know a worker by any name.
     for_machines = ("/healthz", "/readyz", "/hooks/", *([] if guard.is_loopback(http.host) else ["/metrics"]))
@@ -139,7 +139,9 @@ def _gate(http: Http, begun: asyncio.Event) -> Middleware:
         guard.check_host(http, request)
         guard.check_site(request)
         if request.path.startswith("/api/") and not begun.is_set():
-            raise web.HTTPServiceUnavailable(text="the worker is starting")
+            if not worker.ready():
+                raise web.HTTPServiceUnavailable(text="the worker is starting")
+            await begun.wait()
         async with asyncio.timeout(_REQUEST_SECONDS):
             return await handler(request)
 

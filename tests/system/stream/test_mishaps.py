@@ -15,6 +15,7 @@ def send(pipeline, seconds):
 
 
 def learnt(worker):
+    worker.wait_until_ready()
     """How many readings the series' state has seen."""
     return json.loads(worker.get("/api/series/state?device=tank&metric=level"))["readings"]
 

@@ -48,7 +48,9 @@ def test_follow_an_incident_to_its_chart_silence_it_and_hear_no_more(offkilter, 
         page.get_by_label("Open incidents").get_by_role("link").filter(has_text=MARKUP).click()
         expect(page.locator("#about h1")).to_have_text(f"{MARKUP} · temp")
         expect(page.get_by_label("Incident", exact=True)).to_contain_text("out of range")
-        page.wait_for_function("byId('chart').data?.some((trace) => trace.y.includes(90))")
+        # Playwright's own waiting uses eval, which the page forbids.
+        charted = "byId('chart').data?.some((trace) => trace.y.includes(90))"
+        demo.wait_for(lambda: page.evaluate(charted), "the chart")
         drawn = traces(page)
         assert drawn["reading"][: len(CALM)] == CALM
         assert drawn["incident"] == [90]
@@ -82,5 +84,5 @@ def test_follow_an_incident_to_its_chart_silence_it_and_hear_no_more(offkilter, 
         expect(found).to_have_count(1)
         found.click()
         expect(page.locator("#about")).to_contain_text("reports about every 1 s")
-        page.wait_for_function("document.documentElement.scrollWidth <= 375")
+        demo.wait_for(lambda: page.evaluate("document.documentElement.scrollWidth <= 375"), "a narrow page")
         assert all(request.startswith(url) for request in page.requested)
