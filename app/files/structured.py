@@ -33,7 +33,10 @@ def json_tables(lines: list[str], rest: TextIO) -> Iterator[Table]:
                 else:
                     rows.append(row)
                     numbers.append(number)
-        columns = dict(_columns(rows, "", 0))
+        columns: dict[str, pl.Series] = {}
+        for path, column in _columns(rows, "", 0):
+            if columns.setdefault(path, column) is not column:
+                raise OffkilterError(f"{path!r} is both a key and the path of a nested one; rename either")
         keys |= dict.fromkeys(columns)
         empty = pl.Series([None], dtype=pl.String).new_from_index(0, len(rows))
         cells = {

@@ -24,6 +24,7 @@ DAY = "2027-01-13"
         (f"time,v\n{DAY},1\n2027-02-30,2\n", "line 3: '2027-02-30'"),
         (f"time,v\n{DAY} 10:00 CST,1\n{DAY} 10:01 CST,1\n", "line 2: .*--time-format"),
         (f"time,v\n{DAY},1\n,2\n", "line 3: it has a value but no time"),
+        ('{"time": 1800000000, "a": {"b": 1}, "a.b": 2}\n', "'a.b' is both a key and the path"),
         ("time,v\n10:00,1\n", "time of day with no date"),
         ("time,v\n46399,1\n", "--time-format excel"),
         ("time,v\n1.8E+09,1\n1.8E+09,2\n", "spreadsheet has rounded"),
