@@ -50,6 +50,11 @@ NOTICE = record(
 
 
 @kernel
+def _leap(clock: Record) -> float:
+    return max(LEAP_GAPS * clock.cadence.usual, LEAP_LEAST)
+
+
+@kernel
 def _note(notice: Record, what: int, entry: Record, clock: Record) -> None:
     notice.what = what
     notice.series = entry.series
@@ -116,7 +121,7 @@ def admit(
         if row < 0:
             continue
         clock, silent_after = clocks[row], terms[plans[row]].silent_after
-        leap = max(LEAP_GAPS * clock.cadence.usual, LEAP_LEAST)
+        leap = _leap(clock)
         repeats_held = clock.held and time == clock.held_time and value == clock.held_value
         if clock.held and time > clock.time and np.isfinite(value) and not repeats_held:
             clock.held = False
@@ -158,7 +163,7 @@ def set_alarms(clocks: Records, alarms: Ints, series: Ints, forget_after: int) -
         if row >= 0:
             clock = clocks[row]
             if clock.held:
-                alarms[row] = clock.held_sent + int(max(LEAP_GAPS * clock.cadence.usual, LEAP_LEAST))
+                alarms[row] = clock.held_sent + int(_leap(clock))
             elif not clock.silent:
                 delay = int(SILENT_PAUSES * habitual_pause(clock.delays, clock.sent))
                 wait = min(max(clock.patience, delay), forget_after) if clock.count else forget_after
