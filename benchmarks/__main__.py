@@ -16,9 +16,10 @@ from benchmarks.contenders import Offkilter, Peer
 from benchmarks.encoders import ENCODERS
 from benchmarks.feed import Shape
 from deploy.kafka.cluster import LONG_LIVED, Cluster
+from offkilter.models.scorers import DEFAULT_SCORERS
 
 Z_SCORE = {"rules": [{"scorers": ["zscore"]}]}
-NO_DBN = {"rules": [{"scorers": ["zscore", "arima", "seasonal", "lstm"]}]}
+NO_DBN = {"rules": [{"scorers": [name for name in DEFAULT_SCORERS if name != "dbn"]}]}
 TEN = Shape(metrics=10)
 
 # Neighbours with the same shape share one feed.
