@@ -6,15 +6,20 @@ A reading only counts and compares. All else is done once a block, so that it co
 import math
 
 from offkilter.models.kernel import Record, kernel, record
-from offkilter.models.options import WEEK
+from offkilter.models.options import DAY, WEEK
 
 BLOCK = 16  # readings; the peak of each is remembered one block late, so that a climb is not its own excuse
 PEAKS = 5
 PEAK_MEMORY, PEAK_MEMORY_TIME = 20_000, 2 * WEEK  # readings and µs for a peak to fade by e; the longer holds
-FADE_EVERY = 16  # blocks, so that the step is not lost in a float32
+GRADES = 128  # to a factor of e, in which peaks are kept
+NO_PEAK = -32_000  # grades
 LEVEL_STEP = 0.01  # of a level's logarithm for each reading above it, once the series is mature
-LEAP = math.log(30)  # the most that one peak can raise the highest, so that a wild value does not deafen
-OTHER_SIDE = math.log(0.5)  # peaks in one direction count this much in the other
+LEAP = round(GRADES * math.log(30))  # the most that one peak raises the highest, or a wild value would deafen
+OTHER_SIDE = round(GRADES * math.log(0.5))  # peaks in one direction count this much in the other
+# What was learnt is dropped once no reading has come near the bulk for longer than a weekend, or for
+# twice as long as there were such readings: as after a rough start.
+CALM_SHARE, CALM_TIME, CALM_BLOCKS = 0.5, 3 * DAY, 8
+CALM_SETBACK = 4  # blocks, for each that is not calm
 
 TAIL = record(
     limits=("f8", 2),  # the sizes that score 1, up and down; 0 while they are not known
@@ -22,11 +27,12 @@ TAIL = record(
     common="f8",  # one reading in 10 is larger
     rare="f8",  # one in 100
     blocks="i4",
+    calm="i4",  # blocks since the signal fell far below its bulk
     filled="u1",
     over_common="u1",
     over_rare="u1",
-    waiting=("f4", 2),  # logarithms from here on: the peaks of the last block
-    peaks=("f4", (2, PEAKS)),  # falling
+    waiting=("i2", 2),  # in grades from here on: the peaks of the last block
+    peaks=("i2", (2, PEAKS)),  # falling
 )
 
 NOISE_MEMORY = 3_000  # readings
@@ -35,6 +41,9 @@ OUTLIER = 5.25
 NO_NOISE = 1e-4  # a fourth moment, in steps of the sensor
 UNUSUAL = 0.003  # the share of outliers under which a block that has one teaches nothing
 LONGEST_FAULT = 8  # blocks that can be left out in a row
+# A longer one is learnt, as it may be the new normal, and unlearnt if plain noise returns for twice as long.
+REPAID, MOST_OWED = 2, 400  # quiet blocks for each of the fault, and in all
+PLAIN = 3.5  # kurtosis
 HABIT = 0.008  # the share of outliers past which they are part of the signal
 
 NOISE = record(
@@ -45,7 +54,9 @@ NOISE = record(
     squares="f4",  # from here on, sums over this block in those units
     fourths="f4",
     outlying="f4",
-    skipped="i4",  # blocks in a row that were left out as a fault
+    skipped="i2",  # blocks in a row that were left out as a fault
+    owed="i2",  # quiet blocks until a longer fault counts as over
+    before="f8",  # `unit` before that fault, or 0
 )
 
 
@@ -61,33 +72,40 @@ def note(tail: Record, signal: float) -> bool:
 
 
 @kernel
+def _grade(size: float) -> int:
+    return int(min(max(GRADES * math.log(size), NO_PEAK), -NO_PEAK) - NO_PEAK + 0.5) + NO_PEAK
+
+
+@kernel
 def close_block(tail: Record, floor: float, cadence: float) -> None:
     """Each level moves by the readings above it less their due number; the peaks take in the last block's."""
+    ceiling = max(tail.highest[0], tail.highest[1], floor)
+    tail.calm = tail.calm + 1 if ceiling < CALM_SHARE * tail.common else max(tail.calm - CALM_SETBACK, 0)
+    if tail.calm >= CALM_BLOCKS and tail.calm >= min(CALM_TIME / BLOCK / cadence, 2 * tail.blocks / 3):
+        tail.blocks = tail.calm = 0
     if tail.blocks == 0:
-        tail.rare = max(tail.highest[0], tail.highest[1], floor)
+        tail.rare = ceiling
         tail.common = tail.rare / 1.4
-        tail.peaks[:] = tail.waiting[:] = -math.inf
+        tail.peaks[:] = tail.waiting[:] = NO_PEAK
     else:
         step = max(4 / (BLOCK * (tail.blocks + 0.5)) ** 0.8, LEVEL_STEP) if tail.blocks < 128 else LEVEL_STEP
         # Readings come in runs, so a level could overshoot all that raised it.
-        ceiling = max(tail.highest[0], tail.highest[1])
         common = tail.common * math.exp(step * (tail.over_common - 0.1 * BLOCK))
         rare = tail.rare * math.exp(3 * step * (tail.over_rare - 0.01 * BLOCK))
         tail.common = max(min(common, max(tail.common, ceiling)), floor)
         tail.rare = max(min(rare, max(tail.rare, ceiling)), tail.common)
-    tail.blocks = min(tail.blocks + 1, 2**30 + tail.blocks % FADE_EVERY + 1)
-    fade = 0.0
-    if tail.blocks % FADE_EVERY == 0:
-        fade = FADE_EVERY * BLOCK * min(1 / PEAK_MEMORY, cadence / PEAK_MEMORY_TIME)
+    tail.blocks = tail.blocks + 1 if tail.blocks < 2**30 else 2**29
+    pace = GRADES * BLOCK * min(1 / PEAK_MEMORY, cadence / PEAK_MEMORY_TIME)
+    fade = int(tail.blocks * pace) - int((tail.blocks - 1) * pace)
     for side in range(2):
-        latest = math.log(max(tail.highest[side], floor))
-        if tail.blocks > 2:
-            latest = min(latest, max(tail.peaks[side, 0], math.log(tail.rare)) + LEAP)
+        latest = _grade(max(tail.highest[side], floor))
+        if tail.blocks > 2 and latest > tail.peaks[side, 0] + LEAP:
+            latest = min(latest, max(tail.peaks[side, 0], _grade(tail.rare)) + LEAP)
         # A block that the next outdoes is the flank of the same peak.
-        entering = tail.waiting[side] if tail.waiting[side] >= latest or tail.blocks == 2 else -math.inf
+        entering = tail.waiting[side] if tail.waiting[side] >= latest or tail.blocks == 2 else NO_PEAK
         tail.waiting[side], tail.highest[side] = latest, 0.0
         for rank in range(PEAKS):
-            peak = tail.peaks[side, rank] - fade
+            peak = max(tail.peaks[side, rank] - fade, NO_PEAK)
             tail.peaks[side, rank], entering = max(peak, entering), min(peak, entering)
     tail.filled = tail.over_common = tail.over_rare = 0
 
@@ -96,9 +114,9 @@ def close_block(tail: Record, floor: float, cadence: float) -> None:
 def peak(tail: Record, side: int, rank: int) -> float:
     """The logarithm of the peak of this rank, or of the lowest one that a young series has."""
     rank = min(rank, max(tail.blocks - 2, 0) // 2)
-    while rank and tail.peaks[side, rank] == -math.inf:
+    while rank and tail.peaks[side, rank] == NO_PEAK:
         rank -= 1
-    return max(tail.peaks[side, rank], tail.peaks[1 - side, rank] + OTHER_SIDE)
+    return max(tail.peaks[side, rank], tail.peaks[1 - side, rank] + OTHER_SIDE) / GRADES
 
 
 @kernel
@@ -112,13 +130,19 @@ def note_noise(noise: Record, signal: float) -> None:
 
 
 @kernel
-def close_noise(noise: Record, tail: Record, floor: float) -> None:
-    """Update the moments, after `close_block`."""
-    if tail.blocks == 1:
-        noise.unit, noise.second, noise.fourth, noise.outliers = 2 / tail.rare, 1.0, 3.0, 0.0
+def close_noise(noise: Record, tail: Record, highest: float, floor: float) -> None:
+    """Update the moments, after `close_block`. `highest` is the largest size in the block."""
+    if noise.before:
+        noise.owed += REPAID if highest * noise.before > OUTLIER else -1
+        noise.before *= noise.owed < MOST_OWED
+    if tail.blocks == 1 or (noise.before and noise.owed == 0):
+        noise.unit = 2 / tail.rare if tail.blocks == 1 else noise.before
+        noise.second, noise.fourth, noise.outliers, noise.before, noise.skipped = 1.0, 3.0, 0.0, 0.0, 0
     elif noise.outlying and noise.outliers < UNUSUAL and noise.skipped < LONGEST_FAULT and tail.blocks > 4:
         noise.outliers += (noise.skipped == 0) / min(BLOCK * tail.blocks, NOISE_MEMORY)
         noise.skipped += 1
+        if noise.skipped == LONGEST_FAULT and not noise.before and kurtosis(noise) < PLAIN:
+            noise.before, noise.owed = noise.unit, REPAID * LONGEST_FAULT
     else:
         noise.skipped = noise.skipped if noise.outlying else 0
         rate = max(1 / (tail.blocks - 0.5), BLOCK / NOISE_MEMORY)

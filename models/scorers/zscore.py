@@ -1,12 +1,13 @@
 """The rolling z-score, and the light monitor's band round the previous reading."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from offkilter.models.kernel import Floats, Records, kernel, record
 from offkilter.models.scorer import SeriesScorer, State, propose
+from offkilter.models.watches import INSTANT, LOCAL, Watch
 
 FIRST_VIEW = 10  # readings before a calibrated score; a published one waits for a full window
 CANCELLATION = 1e-6  # of the largest sum of squares: below this, too few digits are left to go on from
@@ -20,6 +21,8 @@ class ZScore(SeriesScorer):
 
     The centre is their mean or, given `factor`, the previous reading.
     """
+
+    watches: ClassVar[tuple[Watch, ...]] = (INSTANT, LOCAL)
 
     window: Annotated[int, Field(ge=2, le=100_000)] = 40
     factor: PositiveFloat | None = None

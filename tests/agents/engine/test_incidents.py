@@ -53,6 +53,21 @@ def test_a_small_lasting_shift_is_found():
     assert record.direction == "up"
 
 
+def test_a_rough_past_does_not_hide_a_step():
+    values = noise(800)
+    values[:150] += 150 * np.sin(np.arange(150) / 4) + 20 * noise(150, seed=1, level=0)
+    values[700:] += 15
+    assert [row for record in run(values).opened if (row := row_of(record)) > 300] == [700]
+
+
+@pytest.mark.parametrize("size", [5, 150])
+def test_a_long_fault_is_unlearnt_once_it_is_over(size):
+    values = noise(4600)
+    values[3000:3300] += size * noise(300, seed=1, level=0)
+    values[4500] += 10
+    assert row_of(run(values).opened[-1]) == 4500
+
+
 def test_slow_drift_is_found():
     [record] = run(noise(8000) + np.clip(np.arange(8000) - 6000, 0, None) / 500).opened
     assert (record.kind, record.direction) == ("drift", "up")
