@@ -33,7 +33,8 @@ class Offkilter:
         return Topics(**self.config.get("topics", {})).partitions
 
     def readings_for(self, checkpoints: int, series: int, rate: float) -> float:
-        return (checkpoints + 1) * Checkpoints().readings * series
+        pace = Checkpoints()
+        return (checkpoints + 0.5) * max(pace.readings * series, pace.least_gap.total_seconds() * rate)
 
     def command(self, broker: str, name: str, folder: Path, port: int) -> Sequence[object]:
         config = {

@@ -7,7 +7,7 @@ from benchmarks.contenders import Offkilter
 from benchmarks.feed import Feed, Shape
 from benchmarks.trial import Trial, trial
 
-SERIES = (10_000, 50_000)
+SERIES = (10_000, 100_000)
 STEPS = 40  # a series' state has its full size from its first reading
 CONFIG = {"checkpoints": {"readings": 10}}
 

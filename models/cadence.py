@@ -12,20 +12,20 @@ PAUSE_MEMORY = 60 * DAY  # long enough for three weekends to count in full
 
 CADENCE = record(
     usual="f8",  # µs; 0 until there has been a gap
-    regularity="f8",  # the recent share of gaps within half of the usual one
     gaps="i8",
-    alike="i8",  # gaps in a row that equalled the one before
+    regularity="f4",  # the recent share of gaps within half of the usual one
+    alike="i4",  # gaps in a row that equalled the one before
     recent=("f8", RECENT_GAPS),
 )
 
-PAUSES = record(longest="f8", second="f8", third="f8", noted="i8")
+PAUSES = record(longest="f4", second="f4", third="f4", noted="i8")
 """The three longest gaps, fading. Two are outages; one that has come three times is a habit."""
 
 
 @kernel
 def learn_gap(cadence: Record, gap: int) -> None:
     previous = cadence.recent[(cadence.gaps + RECENT_GAPS - 1) % RECENT_GAPS]
-    cadence.alike = cadence.alike + 1 if gap == previous else 0
+    cadence.alike = min(cadence.alike + 1, RECENT_GAPS) if gap == previous else 0
     cadence.recent[cadence.gaps % RECENT_GAPS] = gap
     cadence.gaps += 1
     if cadence.alike >= RECENT_GAPS // 2:

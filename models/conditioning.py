@@ -1,10 +1,8 @@
 """What every scorer needs done first: rates of counters, the sensor's resolution, wild values tamed."""
 
-from offkilter.models.kernel import Record, kernel, record
+from offkilter.models.kernel import LARGEST, SMALLEST, Record, kernel, record
 from offkilter.models.options import SECOND, WEEK
 
-LARGEST = 1e100  # so that squares, and sums of them, stay finite
-SMALLEST = 1e-100
 ROUNDING = 4e-15  # of a value: a smaller move is the arithmetic's, not the sensor's
 
 UNDECIDED, GAUGE, COUNTER = range(3)
@@ -23,17 +21,17 @@ STUCK_READINGS = 16  # equal ones, and also:
 STUCK_RUNS = 3  # times the longest run before
 STUCK_STEPS = 5  # resolutions that the series usually moves by, or it is merely quiet
 
-TALLY = record(nature="i8", credit="i8", falls="i8", seen="?", fell="?", time="i8", value="f8")
+TALLY = record(nature="i1", credit="i1", falls="i1", seen="?", fell="?", time="i8", value="f8")
 
 SIGNAL = record(
     count="i8",
     last="f8",
     resolution="f8",  # 0 until the value has moved
     move="f8",  # the last one
-    motion="f8",  # the recent mean move, in resolutions
     low="f8",
     high="f8",
-    calm="i8",  # readings in a row that moved by a tiny part of the range
+    motion="f4",  # the recent mean move, in resolutions
+    calm="i4",  # readings in a row that moved by a tiny part of the range
     run="i8",  # readings in a row that equalled the one before
     longest_run="i8",
 )
@@ -50,7 +48,7 @@ def recognise(tally: Record, value: float) -> None:
             tally.nature = COUNTER
     elif tally.seen and value < tally.value:
         tally.credit = max(tally.credit - FALL_COST, 0)
-        tally.falls += 1
+        tally.falls = min(tally.falls + 1, GAUGE_FALLS)
         if tally.credit == 0 if tally.nature == COUNTER else tally.falls >= GAUGE_FALLS:
             tally.nature = GAUGE
 

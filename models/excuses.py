@@ -9,7 +9,7 @@ FORESEEN = 3.5  # spreads, within which the seasonal model saw the reading comin
 MEMORY = 20  # readings that other models take to catch up with a change
 SPREAD_TIME, SPREAD_READINGS = 6 * HOUR, 6  # for the usual spread; the longer holds
 
-SEASON = record(count="i8", mean="f8", last="f8", jump="f8", spread="f8")
+SEASON = record(count="i8", mean="f4", last="f4", jump="f4", spread="f4")
 
 EXCUSE = record(least="f8", most="f8")
 """An error between these sizes was to be expected, and counts as none."""

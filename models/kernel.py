@@ -19,6 +19,9 @@ Records = NDArray[Any]
 """A structured array. Inside a kernel its fields are attributes: `state[row].mean`."""
 Record = Any
 
+LARGEST, SMALLEST = 1e30, 1e-30
+"""Sizes are held within these, so that a float32 can keep an error or a spread, and a float64 its square."""
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 

@@ -5,7 +5,7 @@ A reading only counts and compares. All else is done once a block, so that it co
 
 import math
 
-from offkilter.models.kernel import Record, kernel, record
+from offkilter.models.kernel import LARGEST, Record, kernel, record
 from offkilter.models.options import DAY, WEEK
 
 BLOCK = 16  # readings; the peak of each is remembered one block late, so that a climb is not its own excuse
@@ -22,10 +22,10 @@ CALM_SHARE, CALM_TIME, CALM_BLOCKS = 0.5, 3 * DAY, 8
 CALM_SETBACK = 4  # blocks, for each that is not calm
 
 TAIL = record(
-    limits=("f8", 2),  # the sizes that score 1, up and down; 0 while they are not known
-    highest=("f8", 2),  # in this block
-    common="f8",  # one reading in 10 is larger
-    rare="f8",  # one in 100
+    limits=("f4", 2),  # the sizes that score 1, up and down; 0 while they are not known
+    highest=("f4", 2),  # in this block
+    common="f4",  # one reading in 10 is larger
+    rare="f4",  # one in 100
     blocks="i4",
     calm="i4",  # blocks since the signal fell far below its bulk
     filled="u1",
@@ -47,7 +47,7 @@ PLAIN = 3.5  # kurtosis
 HABIT = 0.008  # the share of outliers past which they are part of the signal
 
 NOISE = record(
-    unit="f8",  # 1 / the root mean square, outliers aside
+    unit="f4",  # 1 / the root mean square, outliers aside
     second="f4",  # moments in those units; the second is under 1 where the sensor's resolution sets the unit
     fourth="f4",
     outliers="f4",  # their share
@@ -56,14 +56,14 @@ NOISE = record(
     outlying="f4",
     skipped="i2",  # blocks in a row that were left out as a fault
     owed="i2",  # quiet blocks until a longer fault counts as over
-    before="f8",  # `unit` before that fault, or 0
+    before="f4",  # `unit` before that fault, or 0
 )
 
 
 @kernel
 def note(tail: Record, signal: float) -> bool:
     """Count one reading. Returns whether it fills the block, which must then be closed."""
-    size, side = abs(signal), int(signal < 0)
+    size, side = min(abs(signal), LARGEST), int(signal < 0)
     tail.highest[side] = max(tail.highest[side], size)
     tail.over_common += size > tail.common
     tail.over_rare += size > tail.rare

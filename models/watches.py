@@ -74,7 +74,7 @@ class Watch(NamedTuple):
 
     @property
     def state(self) -> np.dtype[Any]:
-        return record(tail=TAIL, noise=NOISE) if self.plain else record(tail=TAIL, mean="f8", standing="f8")
+        return record(tail=TAIL, noise=NOISE) if self.plain else record(tail=TAIL, mean="f4", standing="f4")
 
 
 INSTANT = Watch(1, 4.0, 4.3, Blend(highest=0.22, third=0.6, rare=0.73, margin=1.55, youth=2.1), plain=True)

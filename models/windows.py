@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from offkilter.models.conditioning import LARGEST
 from offkilter.models.kernel import Records, kernel, record
 
 PANES = 6
+_LARGEST = 1e150  # so that sums of squares stay finite
 
 PANE = record(number="u4", count="u4", mean="f8", squares="f8", min="f8", max="f8")
 """`number` is the pane's start divided by its length, modulo 2³², and `squares` is Σ(value − mean)²."""
@@ -21,7 +21,7 @@ def add_to_window(panes: Records, length: int, entries: Records) -> None:
             number = entry.time // length
             start, slot, number = number * length, number % PANES, number % 2**32
         pane = panes[entry.series, slot]
-        value = min(max(entry.value, -LARGEST), LARGEST)
+        value = min(max(entry.value, -_LARGEST), _LARGEST)
         if pane.number != number or pane.count == 0:
             pane.number, pane.count, pane.squares = number, 0, 0.0
             pane.mean = pane.min = pane.max = value

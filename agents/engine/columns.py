@@ -1,6 +1,8 @@
 """State as arrays with one row a series or device, and its stored form."""
 
 import ast
+import math
+import mmap
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
@@ -15,6 +17,8 @@ from offkilter.models.scorer import State
 
 # Memory that has not been written is not resident, so spare rows cost address space alone.
 GROWTH = 2
+# A larger column has pages of its own. On the heap, its spare rows and the room it outgrew would be resident.
+_MAPPED_BYTES = 1 << 15
 
 
 class StoredColumn(msgspec.Struct):
@@ -55,6 +59,13 @@ def take(array: Records, rows: Ints) -> Records:
     return np.take(raw(array), rows, axis=0).view(array.dtype).reshape(len(rows), *array.shape[1:])
 
 
+def _zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Records:
+    size = math.prod(shape) * dtype.itemsize
+    if size < _MAPPED_BYTES:
+        return np.zeros(shape, dtype)
+    return np.ndarray(shape, dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+
+
 class Part(dict[str, Records]):
     """The columns of one model or stage, which are kept or dropped together."""
 
@@ -71,7 +82,7 @@ class Part(dict[str, Records]):
     def reserve(self, rows: int) -> None:
         for name, old in self.items():
             if len(old) < rows:
-                self[name] = np.zeros((max(rows, GROWTH * len(old)), *old.shape[1:]), old.dtype)
+                self[name] = _zeros((max(rows, GROWTH * len(old)), *old.shape[1:]), old.dtype)
                 raw(self[name])[: len(old)] = raw(old)
 
     def erase(self, rows: Ints) -> None:

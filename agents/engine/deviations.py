@@ -29,7 +29,7 @@ def report_turns(
         step, trace, verdict = steps[at], traces[at], judgement.verdicts[at]
         series = roster.as_of(int(trace["series"]), int(trace["position"]))
         last = incidents.current(series, TRACK)
-        time, value = int(step["time"]), float(step["value"])
+        time, value = int(step["time"]), float(step["value"] if trace["counter"] else trace["reading"])
         scores = zip(panel.scorers, judgement.scores[:, at].tolist(), strict=True)
         fields: dict[str, Any] = {
             "value": value,

@@ -15,29 +15,29 @@ END = -1
 MEMBER = record(
     joined="?",  # has had a step
     fresh="?",  # in the open row
+    cadence="f4",
     value="f8",
     time="i8",
-    cadence="f8",
 )
 """One series' part in its device's rows."""
 
 LINK = record(
     listed="?",  # the scorer takes this series
-    device="i8",
-    next="i8",  # the device's next series by name, or END
-    column="i8",  # where the scorer names its metrics; otherwise END
+    device="i4",
+    next="i4",  # the device's next series by name, or END
+    column="i4",  # where the scorer names its metrics; otherwise END
 )
 
 ROW = record(
-    members="i8",  # series that have joined
-    fresh="i8",  # those of them with a reading in the open row
-    readings="i8",  # in the open row
+    changed="?",  # the members, or the meaning of one, since the last row
+    members="i4",  # series that have joined
+    fresh="i4",  # those of them with a reading in the open row
+    readings="i4",  # in the open row
     opened="i8",
     time="i8",
     local="i8",
     cadence="f8",  # the shortest of the fresh members
     closed="i8",  # rows before this one
-    changed="?",  # the members, or the meaning of one, since the last row
 )
 """A device's open row."""
 
@@ -145,7 +145,7 @@ def _close_rows(
         if step.time >= row.time:
             row.time, row.local = step.time, step.local
         row.cadence = min(row.cadence, step.cadence)
-        row.readings += 1
+        row.readings = min(row.readings + 1, 2**30)
         row.fresh += not member.fresh
         row.members += not member.joined
         row.changed = row.changed or traces[i].restart or not member.joined

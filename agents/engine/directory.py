@@ -1,5 +1,6 @@
 """From the keys of readings to the rows of their series."""
 
+import sys
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -59,7 +60,7 @@ class Directory:
         return self.at(row)
 
     def add(self, series: Series) -> int:
-        row = self._claim()
+        row, series = self._claim(), self._shared(series)
         self.series += [None] * (row + 1 - len(self.series))
         self.devices.setdefault(series[0], {})[series[1]] = row
         self._rows.pop(pack_series((series[0], series[1], ())), None)
@@ -140,6 +141,14 @@ class Directory:
         self.series[row], self._rows[pack_series(series)] = series, row
         plan = self._plans.number_of(series)
         return [] if plan == self._plans.number_of(before) else [(position, row, plan)]
+
+    def _shared(self, series: Series) -> Series:
+        """With the very names that other series have, which would otherwise take a tenth of the memory."""
+        device, metric, labels = series
+        if siblings := self.devices.get(device):
+            device, _, theirs = self.at(next(iter(siblings.values())))
+            labels = theirs if labels == theirs else labels
+        return device, sys.intern(metric), labels
 
     def _unlist(self, row: int) -> Series:
         series = self.at(row)

@@ -21,20 +21,20 @@ EPISODE = record(
     wanted="?",  # the rules ask for a change of this direction and size
     stuck="?",
     settling="?",  # closed as a new normal, which the slow models have yet to learn
-    direction="i4",
+    direction="i1",
     since="i8",
     announced_at="i8",
     announced_score="f8",
     peak="f8",
     anchor="f8",  # what was expected when it began, less the season
     reach="f8",  # and how far from that was still normal
-    away="i8",  # readings in a row that are still nearer the anomaly than the anchor
-    calm="i8",  # readings since the last anomalous one
-    steady="i8",  # and since the last that was anomalous by itself
+    away="i4",  # readings in a row that are still nearer the anomaly than the anchor
+    calm="i4",  # readings since the last anomalous one
+    steady="i4",  # and since the last that was anomalous by itself
 )
 
 LATEST = record(
-    value="f8", expected="f8", lower="f8", upper="f8", score="f8", error="f8", errors="i8", judged="?"
+    value="f8", expected="f8", lower="f8", upper="f8", score="f8", error="f4", errors="i2", judged="?"
 )
 
 SURPRISED, SHIFTED, STUCK, LASTING, RECOVERED, NEW_NORMAL = range(6)
@@ -147,9 +147,9 @@ def follow(
         if trace.restart:
             latest.errors, episode.away = 0, 0
         if np.isfinite(verdict.expected):
-            latest.errors += 1
+            latest.errors = min(latest.errors + 1, ERROR_MEMORY)
             error = abs(step.tame - verdict.expected)
-            latest.error += (error - latest.error) / min(latest.errors, ERROR_MEMORY)
+            latest.error += (error - latest.error) / latest.errors
         if not (episode.active or verdict.score > 1 or trace.stuck):
             continue
         plan = terms[plans[trace.series]]

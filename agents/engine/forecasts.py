@@ -13,9 +13,8 @@ from offkilter.agents.engine.schedule import CHECK, OUTSIDE, PUBLISH, SCHEDULE, 
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.readings import Series
 from offkilter.agents.records import Forecast, Point, identify, to_datetime
-from offkilter.models.conditioning import LARGEST, SMALLEST
 from offkilter.models.forecasting import ensemble
-from offkilter.models.kernel import Floats, Ints, Records
+from offkilter.models.kernel import LARGEST, SMALLEST, Floats, Ints, Records
 
 
 class Forecaster:

@@ -5,7 +5,6 @@ import numpy as np
 from offkilter.models.conditioning import (
     COUNTER,
     GAUGE,
-    LARGEST,
     SIGNAL,
     TALLY,
     UNDECIDED,
@@ -14,11 +13,11 @@ from offkilter.models.conditioning import (
     rate,
     recognise,
 )
-from offkilter.models.kernel import Ints, Records, kernel, record
+from offkilter.models.kernel import LARGEST, Ints, Records, kernel, record
 
 BACK_IN_RANGE = 5  # readings in a row, so that a flickering fault is one incident
 
-SENSOR = record(tally=TALLY, signal=SIGNAL, counter="?", outside="i8")
+SENSOR = record(tally=TALLY, signal=SIGNAL, counter="?", outside="i1")
 """`outside` counts down the good readings that will end an `out_of_range` incident."""
 
 TRACE = record(

@@ -21,8 +21,8 @@ VERDICT = record(
     gradual="?",  # many together, and this one no more than the rest
 )
 
-OPINION = record(expected="f8", below="f8", above="f8", score="f8")
-"""One scorer's view of a series' last reading."""
+OPINION = record(error="f4", below="f4", above="f4", score="f4")
+"""One scorer's view of a series' last reading, to be shown. `error` is the value less what was expected."""
 
 
 @kernel
@@ -52,41 +52,47 @@ def weigh(
 ) -> None:
     """The score is the highest. The band is the narrowest, or the leader's if its score is over 1."""
     for i in range(len(steps)):
-        verdict, row = verdicts[i], steps[i].row
+        verdict, row, value = verdicts[i], steps[i].row, steps[i].value
         score, width, lead, band = -1.0, np.inf, -1, -1
         verdict.season = 0.0
         for j in range(len(proposals)):
-            sighting, opinion = sightings[j, i], opinions[row, j]
+            proposal, sighting, opinion = proposals[j, i], sightings[j, i], opinions[row, j]
             caution = cautions[i] if calibrated[j] else 1.0
-            opinion.expected = proposals[j, i].expected
-            opinion.below, opinion.above = sighting.below * caution, sighting.above * caution
+            sighting.below, sighting.above = sighting.below * caution, sighting.above * caution
             opinion.score = scores[j, i] = sighting.score / caution
-            if np.isfinite(proposals[j, i].season):
-                verdict.season = proposals[j, i].season
-            if opinion.score > score:
-                score, lead = opinion.score, j
-            if opinion.below + opinion.above < width and np.isfinite(opinion.expected):
-                width, band = opinion.below + opinion.above, j
+            opinion.error, opinion.below, opinion.above = (
+                value - proposal.expected,
+                sighting.below,
+                sighting.above,
+            )
+            if np.isfinite(proposal.season):
+                verdict.season = proposal.season
+            if scores[j, i] > score:
+                score, lead = scores[j, i], j
+            if sighting.below + sighting.above < width and np.isfinite(proposal.expected):
+                width, band = sighting.below + sighting.above, j
 
         verdict.lead, verdict.score = lead, score if lead >= 0 else np.nan
         verdict.direction, verdict.anchor, verdict.reach = 1, np.nan, np.nan
         verdict.sustained = verdict.gradual = False
         if score > 1:
-            sighting, leader = sightings[lead, i], opinions[row, lead]
+            sighting, expected = sightings[lead, i], proposals[lead, i].expected
             verdict.direction, verdict.sustained = 1 if sighting.size >= 0 else -1, sighting.memory > 1
-            if np.isfinite(leader.expected):
-                verdict.anchor, verdict.reach = leader.expected, abs(sighting.size) / score
-                alike = abs(steps[i].value - leader.expected) < STANDS_OUT * abs(sighting.size)
+            if np.isfinite(expected):
+                verdict.anchor, verdict.reach = expected, abs(sighting.size) / score
+                alike = abs(value - expected) < STANDS_OUT * abs(sighting.size)
                 verdict.gradual = sighting.memory > MANY and alike
-                band = lead if leader.above < np.inf else band
+                band = lead if sighting.above < np.inf else band
             elif band >= 0 and calibrated[lead]:
-                verdict.anchor, verdict.sustained = opinions[row, band].expected, True
-                verdict.direction = 1 if steps[i].value >= verdict.anchor else -1
+                verdict.anchor, verdict.sustained = proposals[band, i].expected, True
+                verdict.direction = 1 if value >= verdict.anchor else -1
                 verdict.reach = (
-                    opinions[row, band].above if verdict.direction > 0 else opinions[row, band].below
+                    sightings[band, i].above if verdict.direction > 0 else sightings[band, i].below
                 )
         verdict.expected = verdict.lower = verdict.upper = np.nan
         if band >= 0:
-            opinion = opinions[row, band]
-            verdict.expected = opinion.expected
-            verdict.lower, verdict.upper = opinion.expected - opinion.below, opinion.expected + opinion.above
+            verdict.expected = expected = proposals[band, i].expected
+            verdict.lower, verdict.upper = (
+                expected - sightings[band, i].below,
+                expected + sightings[band, i].above,
+            )

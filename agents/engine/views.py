@@ -69,7 +69,7 @@ def describe(roster: Roster, incidents: Incidents, row: int) -> SeriesView:
         notes.append("a counter, scored as its rise per second")
     if book:
         notes += [f"marked as a false alarm: {like}" for name, like in book.false_alarms if name == metric]
-    readings = int(sensor["signal"]["count"])
+    readings, value = int(sensor["signal"]["count"]), float(latest["value"])
     return SeriesView(
         device=device,
         metric=metric,
@@ -80,14 +80,14 @@ def describe(roster: Roster, incidents: Incidents, row: int) -> SeriesView:
         notes=notes,
         transform="rate" if sensor["counter"] else None,
         time=to_datetime(int(clock["time"])),
-        value=float(latest["value"]) if latest["judged"] else None,
+        value=value if latest["judged"] else None,
         expected=whole.expected,
         lower=whole.lower,
         upper=whole.upper,
         score=whole.score,
         scorers={
-            name: view(expected, expected - below, expected + above, score)
-            for name, (expected, below, above, score) in opinions.items()
+            name: view(value - error, value - error - below, value - error + above, score)
+            for name, (error, below, above, score) in opinions.items()
         },
         windows=windows(roster, row),
         incidents=own,

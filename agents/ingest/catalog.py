@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from offkilter.agents.formats.limits import fault_in
 from offkilter.agents.frames import partition_of
 from offkilter.agents.ingest.stencils import Stencils
-from offkilter.agents.readings import Series, pack_series
+from offkilter.agents.readings import Series, pack_series, unpack_series
 
 FAULTY = -1
 _SPARE_STENCILS = 100_000
 
 
-class Catalog(dict[Series, int]):
-    """Only a cache: frames carry their own keys."""
+class Catalog(dict[bytes, int]):
+    """By packed series. It is only a cache: frames carry their own keys."""
 
     def __init__(self, partitions: int, timezone: str) -> None:
         self.packed: list[bytes] = []
@@ -28,17 +28,13 @@ class Catalog(dict[Series, int]):
         self._count = partitions
         self._partitions = array("H")
 
-    def __missing__(self, series: Series) -> int:
-        try:
-            if fault_in(series):
-                return FAULTY
-            packed = pack_series(series)
-        except UnicodeEncodeError:
+    def __missing__(self, packed: bytes) -> int:
+        if not packed or fault_in(series := unpack_series(packed)):
             return FAULTY
-        self[series] = number = len(self.packed)
+        self[packed] = number = len(self.packed)
         self.packed.append(packed)
         self._partitions.append(partition_of(series[0], self._count))
-        self.size += 300 + 2 * len(packed)
+        self.size += 150 + len(packed)
         return number
 
     def prune(self) -> None:
@@ -47,7 +43,18 @@ class Catalog(dict[Series, int]):
             self.stencils = Stencils(self._timezone)
 
     def number(self, series: Sequence[Series]) -> NDArray[np.int32]:
-        return np.fromiter(map(self.__getitem__, series), np.int32, len(series))
+        try:
+            keys = list(map(pack_series, series))
+        except UnicodeEncodeError:
+            keys = list(map(_pack_if_unicode, series))
+        return np.fromiter(map(self.__getitem__, keys), np.int32, len(keys))
 
     def partitions(self, numbers: NDArray[np.int32]) -> NDArray[np.uint16]:
         return np.frombuffer(self._partitions, np.uint16)[numbers]
+
+
+def _pack_if_unicode(series: Series) -> bytes:
+    try:
+        return pack_series(series)
+    except UnicodeEncodeError:
+        return b""

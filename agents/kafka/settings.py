@@ -120,8 +120,10 @@ class Checkpoints(Options):
 
     readings: PositiveInt = 100
     """After this many readings a series, on average."""
+    least_gap: Duration = timedelta(seconds=5)
+    """And this long since the last. Saving more often would cost more work than it could spare."""
     interval: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(minutes=15)
-    """Or after this long."""
+    """Or after this long, however few the readings."""
 
 
 class ClusterSettings(Options):

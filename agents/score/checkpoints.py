@@ -4,7 +4,8 @@ Each checkpoint has keys of its own, so writing one never harms the last. That i
 """
 
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, pairwise
 
 import cramjam
 import msgspec
@@ -28,15 +29,14 @@ class Part(Versioned):
 _read_part = decoder(Part, "a checkpoint")
 
 
-def to_parts(pieces: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
-    """Keys and values. `pieces` is emptied as they are made."""
+def to_parts(pieces: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
+    """Keys and values. Each piece is compressed as it comes, while it is still in the processor's cache."""
     checkpoint, number = secrets.token_hex(8), 0
-    pieces.reverse()
-    while pieces:
-        data = memoryview(cramjam.lz4.compress_block(pieces.pop()))
+    packed = (memoryview(cramjam.lz4.compress_block(piece)) for piece in pieces)
+    for data, following in pairwise(chain(packed, [memoryview(b"")])):
         for start in range(0, len(data), PART_BYTES):
             ends = start + PART_BYTES >= len(data)
-            part = Part(checkpoint, number, data[start : start + PART_BYTES], ends, ends and not pieces)  # type: ignore[arg-type]
+            part = Part(checkpoint, number, data[start : start + PART_BYTES], ends, ends and not following)  # type: ignore[arg-type]
             yield f"{checkpoint}/{number}".encode(), msgspec.msgpack.encode(part)
             number += 1
 

@@ -1,8 +1,8 @@
-"""When checkpoints are taken, and their writing. Scoring waits only while the columns are copied."""
+"""When checkpoints are taken, and their writing. Scoring waits only while the columns are packed."""
 
-import asyncio
 import time
 from dataclasses import dataclass
+from datetime import timedelta
 
 from offkilter.agents.kafka.producer import Producer, Record
 from offkilter.agents.kafka.settings import ClusterSettings
@@ -10,8 +10,8 @@ from offkilter.agents.metrics.pipeline import CHECKPOINT_BYTES, CHECKPOINTS
 from offkilter.agents.score.checkpoints import to_parts
 from offkilter.agents.score.store import SeriesStore, Slot
 
-# A round of checkpoints takes no further partition once it has copied this much, about 20 ms of work.
-_ROUND_BYTES = 16 << 20
+# A round of checkpoints takes no further partition once it has packed this much, about 20 ms of work.
+_ROUND_BYTES = 6 << 20
 # However few series a partition has, it is not worth saving for less replay than this many of them make.
 _LEAST_SERIES = 100
 
@@ -20,7 +20,7 @@ _LEAST_SERIES = 100
 class Snapshot:
     partition: int
     slot: Slot
-    pieces: list[bytes]
+    parts: list[Record]
     offset: int
     taken_at: float
 
@@ -39,41 +39,36 @@ class Saver:
 
     def due(self) -> list[int]:
         pace, slots, timelines = self._settings.checkpoints, self._store.slots, self._store.timelines
-        overdue = time.monotonic() - pace.interval.total_seconds()
-        return [
-            number
-            for number in self.changed()
-            if slots[number].saved_at < overdue
-            or timelines[number].unsaved >= pace.readings * max(len(timelines[number].engine), _LEAST_SERIES)
-        ]
+        now = time.monotonic()
+
+        def is_due(number: int) -> bool:
+            age, timeline = timedelta(seconds=now - slots[number].saved_at), timelines[number]
+            enough = timeline.unsaved >= pace.readings * max(len(timeline.engine), _LEAST_SERIES)
+            return age > pace.interval or (enough and age >= pace.least_gap)
+
+        return list(filter(is_due, self.changed()))
 
     def take(self, partitions: list[int]) -> list[Snapshot]:
         """Of the first few. All that their readings gave rise to must have been acknowledged."""
-        snapshots, size = [], 0
+        topic, snapshots, size = self._settings.topic("state"), [], 0
         for number in partitions:
             if size < _ROUND_BYTES:
-                timeline = self._store.timelines[number]
-                pieces, timeline.unsaved = list(timeline.pieces()), 0
-                size += sum(map(len, pieces))
-                snapshots.append(
-                    Snapshot(number, self._store.slots[number], pieces, timeline.offset, time.monotonic())
-                )
+                slot, timeline = self._store.slots[number], self._store.timelines[number]
+                parts = [Record(topic, *part, number) for part in to_parts(timeline.pieces())]
+                size, timeline.unsaved = size + sum(len(part.value or b"") for part in parts), 0
+                snapshots.append(Snapshot(number, slot, parts, timeline.offset, time.monotonic()))
         return snapshots
 
     async def write(self, snapshots: list[Snapshot]) -> None:
         topic = self._settings.topic("state")
-        parts = await asyncio.to_thread(
-            lambda: [
-                Record(topic, *part, each.partition) for each in snapshots for part in to_parts(each.pieces)
-            ]
-        )
+        parts = [part for each in snapshots for part in each.parts]
         starts = await self._producer.write(parts)
         await self._producer.write(
             Record(topic, key, None, each.partition) for each in snapshots for key in each.slot.keys
         )
         for each in snapshots:
             slot = each.slot
-            slot.keys = {part.key for part in parts if part.partition == each.partition and part.key}
+            slot.keys = {part.key for part in each.parts if part.key}
             slot.start, slot.saved_offset, slot.saved_at = (
                 starts[topic, each.partition],
                 each.offset,

@@ -23,7 +23,6 @@ from offkilter.models.kernel import Record, Records, kernel
 
 FARTHEST = 8.0  # standard deviations; the network sees no more of a wild value than this
 COMPONENT_GAIN = 2.0  # their deviation, which reaches into the curve of the first RBM's units
-LARGEST = 1e30  # in a sample, whose float32 holds little more
 
 _f4 = np.float32
 

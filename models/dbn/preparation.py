@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from offkilter.models.dbn.forecast import correct, follow, predict
-from offkilter.models.dbn.learning import LARGEST, scale
+from offkilter.models.dbn.learning import scale
 from offkilter.models.dbn.network import project, reconstruct
-from offkilter.models.kernel import Floats, Record, Records, kernel
+from offkilter.models.kernel import LARGEST, Floats, Record, Records, kernel
 
 ORIGIN_READINGS = 3  # the least in size of so many is the origin, in case one is wild
 STEP_ROWS = 200  # in the usual step

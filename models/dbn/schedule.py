@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from offkilter.models.dbn import learning
-from offkilter.models.dbn.learning import LARGEST
 from offkilter.models.dbn.network import draw, randomise
 from offkilter.models.dbn.preparation import ORIGIN_READINGS
 from offkilter.models.dbn.state import SAMPLE_ROWS
 from offkilter.models.dbn.watch import accept
-from offkilter.models.kernel import Floats, Record, Records, kernel
+from offkilter.models.kernel import LARGEST, Floats, Record, Records, kernel
 
 PRE_TRAINED = 144
 ROUGHLY_TUNED = 220  # from here the reconstruction errors are worth measuring

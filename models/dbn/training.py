@@ -17,7 +17,7 @@ from offkilter.models.dbn.state import columns
 from offkilter.models.dbn.watch import SHIFT_ROWS
 from offkilter.models.device_scorer import Rows
 from offkilter.models.errors import OffkilterError
-from offkilter.models.kernel import Floats, Records, kernel
+from offkilter.models.kernel import LARGEST, Floats, Records, kernel
 from offkilter.models.scorer import State
 
 LEAST_ROWS = 100
@@ -139,9 +139,7 @@ def _thinned(values: Floats) -> Floats:
 
 
 def _sample(values: Floats, metrics: Records) -> NDArray[np.float32]:
-    return np.clip(values - metrics["origin"], -learning.LARGEST, learning.LARGEST).astype(
-        np.float32, order="C"
-    )
+    return np.clip(values - metrics["origin"], -LARGEST, LARGEST).astype(np.float32, order="C")
 
 
 def _smoothed(device: DeviceHistory, blank: Model, gain: float) -> Floats:

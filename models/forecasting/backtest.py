@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from offkilter.models.forecasting.smoothers import FLAT, MODELS, SLOPED, sure_slope
-from offkilter.models.kernel import Floats, Record, kernel, record
+from offkilter.models.kernel import LARGEST, Floats, Record, kernel, record
 
 SPANS = (2, 8, 32, 128, 512)  # readings
 STRIDES = (1, 1, 1, 5, 17)  # between those scored; odd, so that they meet every part of a cycle
@@ -21,17 +21,16 @@ INHERITED = 5.0  # spans of its own that the next shorter band's evidence is wor
 UPSET, UPSET_READINGS = 10.0, 3  # mean errors, so many times in a row, that mean the series has changed
 FORGETFUL = 3  # the first band that a rare upset clears; shorter ones soon forget by themselves
 RARE = 1000  # readings; upsets that are closer together are part of what is to be expected
-LARGEST = 1e30  # that a float32 takes
 
 BACKTEST = record(
     upset_at="i8",  # the series' count of readings at its last upset
     anchor=("f8", BANDS),  # the combined forecast's level
     drift=("f8", BANDS),  # and its slope
     since=("i8", BANDS),
-    scale=("f8", BANDS),  # its mean absolute error
-    age=("i4", BANDS),  # readings since the forecasts were taken
+    scale=("f4", BANDS),  # its mean absolute error
     scored=("i4", BANDS),
-    upsets=("i4", BANDS),
+    age=("i2", BANDS),  # readings since the forecasts were taken
+    upsets=("i2", BANDS),
     levels=("f4", (BANDS, MODELS)),  # less `anchor`
     slopes=("f4", (BANDS, SLOPED)),
     losses=("f4", (BANDS, MODELS)),

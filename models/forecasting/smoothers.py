@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from offkilter.models.kernel import Record, kernel, record
+from offkilter.models.kernel import LARGEST, Record, kernel, record
 
 MEANS = (1.0, 7.0, 30.0, 120.0, 1500.0)  # readings that each mean remembers
 LINES = (4.0, 16.0, 64.0, 256.0, 2000.0)  # and each line
@@ -50,7 +50,7 @@ def smooth(smoothers: Record, step: Record, value: float) -> None:
         error = value - expected
         smoothers.levels[FLAT + i] = expected + max(_LEVEL_RATES[FLAT + i], line_rate) * error
         smoothers.slopes[i] += max(_SLOPE_RATES[i], slope_rate) * error * pace
-        smoothers.errors[i] += error_rate * (min(abs(error), 1e30) - smoothers.errors[i])
+        smoothers.errors[i] += error_rate * (min(abs(error), LARGEST) - smoothers.errors[i])
 
 
 @kernel

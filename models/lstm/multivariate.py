@@ -8,7 +8,7 @@ import numpy as np
 from offkilter.models.bundle import Bundle, DeviceHistory, Progress
 from offkilter.models.device_scorer import Rows
 from offkilter.models.errors import OffkilterError
-from offkilter.models.kernel import Floats, Ints, kernel
+from offkilter.models.kernel import LARGEST, Floats, Ints, kernel
 from offkilter.models.lstm.network import Network, Singles
 from offkilter.models.lstm.rows import WARM_UP, Context, RowLstm, new_state
 from offkilter.models.lstm.series import LEAST_LOG_SPREAD, MOST_LOG_SPREAD, TO_DEVIATION
@@ -16,7 +16,6 @@ from offkilter.models.scorer import State
 
 MOST_INPUT = 10.0
 """Standard deviations: a wild value is scored as it is, but the network is shown no more than this."""
-LARGEST = 1e100
 
 
 class Features:

@@ -42,7 +42,7 @@ _KNEE = 3.0  # usual steps; inputs are nearly linear below this and never pass 1
 _LEAST_STEP = 1e-3  # of the floor; keeps a constant series from dividing by zero
 _NEGLIGIBLE = 1e-9  # usual steps; a gap is dropped before it decays to the slow subnormal numbers
 
-TRACK = record(seen="i8", last="f8", step="f8", gaps=("f8", GAPS))
+TRACK = record(seen="i8", last="f8", step="f8", gaps=("f4", GAPS))
 """What a series keeps besides the network's memory."""
 
 

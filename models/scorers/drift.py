@@ -17,9 +17,17 @@ DOUBT = 6.0  # widens the spread by DOUBT / periods: a random walk looks steady 
 LIMIT = 5.0  # spreads
 ACCEPTED, ACCEPTED_READINGS = 7.0, 24  # spreads, past the limit at any sensitivity; then it learns anew
 
-SUMS = record(count="f8", mean="f8", variance="f8")
+SUMS = record(mean="f8", variance="f8")
 DRIFT = record(
-    count="i8", smooth="f8", beyond="i8", began="i8", periods="i8", current=SUMS, previous=SUMS, past=SUMS
+    count="i4",
+    beyond="i4",
+    smooth="f8",
+    began="i8",
+    periods="i4",
+    filled="u4",
+    current=SUMS,
+    previous=SUMS,
+    past=SUMS,
 )
 
 
@@ -53,8 +61,8 @@ def _score(drifts: Records, steps: Records, proposals: Records) -> None:
         step, proposal = steps[i], proposals[i]
         drift = drifts[step.row]
         current, previous, past = drift.current, drift.previous, drift.past
-        drift.count += 1
-        drift.smooth += (step.tame - drift.smooth) / min(drift.count, SMOOTHING)
+        drift.count = min(drift.count + 1, SMOOTHING)
+        drift.smooth += (step.tame - drift.smooth) / drift.count
         if drift.periods >= FIRST_PERIODS:
             proposal.expected = past.mean
             proposal.spread = max(np.sqrt(past.variance) * (1 + DOUBT / drift.periods), step.floor / 4)
@@ -62,19 +70,19 @@ def _score(drifts: Records, steps: Records, proposals: Records) -> None:
             proposal.surprise = off / proposal.spread
             drift.beyond = max(drift.beyond + (1 if abs(proposal.surprise) > ACCEPTED else -1), 0)
             if drift.beyond == ACCEPTED_READINGS:
-                drift.count = drift.beyond = drift.periods = current.count = 0
+                drift.count = drift.beyond = drift.periods = drift.filled = 0
         if drift.count < SMOOTHING:
             continue
 
-        if current.count == 0:
+        if drift.filled == 0:
             drift.began = step.time
-        current.count += 1
-        _add(current, 1 / current.count, drift.smooth, 0.0)
-        if current.count >= PERIOD and step.time - drift.began >= PERIOD_TIME:
+        drift.filled += 1
+        _add(current, 1 / drift.filled, drift.smooth, 0.0)
+        if drift.filled >= PERIOD and step.time - drift.began >= PERIOD_TIME:
             if drift.periods:
                 _add(past, 1 / min(drift.periods, MEMORY), previous.mean, previous.variance)
             previous.mean, previous.variance = current.mean, current.variance
-            current.count = 0
+            drift.filled = 0
             drift.periods += 1
 
 

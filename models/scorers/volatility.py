@@ -10,7 +10,7 @@ from offkilter.models.watches import SWELL, Watch
 
 RECENT, USUAL = 16, 1000  # readings
 
-MOTION = record(last="f8", recent="f8", usual="f8")
+MOTION = record(last="f8", recent="f4", usual="f4")
 
 
 class Volatility(SeriesScorer):

@@ -12,7 +12,7 @@ from offkilter.models.watches import INSTANT, LOCAL, Watch
 FIRST_VIEW = 10  # readings before a calibrated score; a published one waits for a full window
 CANCELLATION = 1e-6  # of the largest sum of squares: below this, too few digits are left to go on from
 
-SUMS = record(count="i8", slot="i8", origin="f8", total="f8", squares="f8", largest="f8")
+SUMS = record(count="i4", slot="i4", origin="f8", total="f8", squares="f8", largest="f8")
 """Σ(x − origin) and Σ(x − origin)² over the window."""
 
 

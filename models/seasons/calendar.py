@@ -6,7 +6,7 @@ plus how far the tables of the day and the week stand from their own recent mean
 
 import math
 
-from offkilter.models.kernel import Record, kernel
+from offkilter.models.kernel import SMALLEST, Record, kernel
 from offkilter.models.options import DAY, HOUR, MINUTE, WEEK
 from offkilter.models.seasons import habits
 from offkilter.models.seasons.tables import (
@@ -14,7 +14,6 @@ from offkilter.models.seasons.tables import (
     BINS,
     DOUBTFUL,
     FRESH,
-    LARGEST,
     WILD,
     clip,
     gentler,
@@ -101,7 +100,7 @@ def _open(calendar: Record, cadence: float) -> None:
         calendar.slope = calendar.trust[0] * gentler(daily - before, after - daily) / BIN
     if calendar.slots >= WARM_UP and cadence <= SLOWEST and not math.isnan(daily):
         usual = math.sqrt(calendar.variance * calendar.ratio[hour])
-        calendar.spread = max(usual, calendar.room[hour], 1e-300)
+        calendar.spread = max(usual, calendar.room[hour], SMALLEST)
         if calendar.streaks[first] == FRESH:
             calendar.doubt = max(abs(daily - calendar.mean_daily) - DOUBTFUL * usual, 0.0)
 
@@ -143,7 +142,7 @@ def _close(calendar: Record, following: int, floor: float) -> None:
     calendar.hour_count += 1
     if following // HOUR != start // HOUR:
         habits.teach_week(calendar, spread)
-        peak, calendar.hour_peak = min(calendar.hour_peak, LARGEST), 0.0
+        peak, calendar.hour_peak = calendar.hour_peak, 0.0
         calendar.room[hour] = max(FADE * calendar.room[hour], min(peak, calendar.loud[hour]) / WILD)
         calendar.loud[hour] = peak
     if following // DAY > start // DAY:

@@ -10,7 +10,7 @@ import numpy as np
 
 from offkilter.models.kernel import Floats, Record, kernel, record
 from offkilter.models.options import DAY, WEEK
-from offkilter.models.seasons.tables import LARGEST, WILD, clip
+from offkilter.models.seasons.tables import WILD, clip
 
 SAMPLES = 128  # in the search's history; when it is full they are merged in pairs, to span twice the time
 FIRST_LOOKS = (40, 80)  # samples; early searches, for series that take months to fill the history
@@ -35,22 +35,22 @@ CYCLE = record(
     count="f8",
     origin="f8",
     stride="i8",  # µs a sample; 0 to start over
-    filled="i8",
-    depth="i8",
-    searches="i8",
+    searches="i4",
+    filled="i2",
+    depth="i2",
     # The cycle on trial, or found.
     period="f8",  # µs; 0 if there is none
-    found="i8",
     time="i8",
     phase="f8",  # from 0 to 1
-    knots="i8",
+    found="i2",
+    knots="i2",
+    run="f4",  # cycles for which errors have been wild, signed
     cycles="i8",
     readings="i8",  # whose errors were measured
     level="f8",
     trend="f8",  # of the level, in a cycle
     variance="f8",  # of errors
     plain="f8",  # the same without the template
-    run="f8",  # cycles for which errors have been wild, signed
     lag="f8",  # Σ error × slope over this cycle
     grip="f8",  # Σ slope²
     # The search's samples. During a trial: the template, then each knot's variance as a ratio to `variance`.
@@ -124,7 +124,7 @@ def _track(cycle: Record, step: Record) -> tuple[float, float, float]:
     rate = visit / min(cycle.cycles + 2, MEMORY)
     ratio = min(max(counted * counted / max(cycle.variance, step.floor**2), 0.01), KNOTS)
     for at, weight in ((knot, 1 - share), (after, share)):
-        cycle.bins[at] = clip(cycle.bins[at] + rate * weight * counted, LARGEST)
+        cycle.bins[at] += rate * weight * counted
         if cycle.cycles:
             pace = max(min(visit / MEMORY, 1 / SPREAD_MEMORY), visit / (cycle.cycles + 4))
             cycle.bins[KNOTS + at] += weight * pace * (ratio - cycle.bins[KNOTS + at])
@@ -166,7 +166,7 @@ def _sample(cycle: Record, step: Record) -> None:
     if step.time - cycle.due > SAMPLES // 4 * cycle.stride:
         cycle.stride = 0
     while cycle.stride and step.time >= cycle.due and not cycle.period:
-        cycle.bins[cycle.filled] = clip(cycle.total / cycle.count, LARGEST)
+        cycle.bins[cycle.filled] = cycle.total / cycle.count
         cycle.filled += 1
         if cycle.filled == SAMPLES or (cycle.filled in FIRST_LOOKS and cycle.depth == cycle.searches == 0):
             _propose(cycle, step)
@@ -222,7 +222,7 @@ def _propose(cycle: Record, step: Record) -> None:
         for back in range(1, 3):
             at = count - 1 + (knot / cycle.knots - back) * samples
             total += history[int(at)] + (at - int(at)) * (history[int(at) + 1] - history[int(at)])
-        cycle.bins[knot], cycle.bins[KNOTS + knot] = clip(total / 2, LARGEST), 1
+        cycle.bins[knot], cycle.bins[KNOTS + knot] = total / 2, 1
 
 
 @kernel

@@ -8,13 +8,12 @@ import math
 
 import numpy as np
 
-from offkilter.models.kernel import Record, kernel, record
+from offkilter.models.kernel import LARGEST, Record, kernel, record
 from offkilter.models.options import HOUR
 from offkilter.models.seasons.calendar import SLOWEST, nudged
 from offkilter.models.seasons.tables import (
     BIN,
     BINS,
-    LARGEST,
     WILD,
     clip,
     hour_of_day,
@@ -37,14 +36,14 @@ OUTLOOK = record(
     shape="f8",
     cadence="f8",
     # The open hour, or longer block of a slow series.
-    start="i8",
-    hours="i8",
+    start="i4",
+    hours="i4",
     total="f8",
     count="f8",
     origin="f8",
     # What hours have taught.
-    first="i8",  # the hour at which it began
-    lessons="i8",
+    first="i4",  # the hour at which it began
+    lessons="i4",
     level="f8",
     rise="f8",  # the usual distance of an hour from `level`, which a trend gives
     error="f8",  # mean absolute, of the blend
@@ -75,8 +74,8 @@ def follow(outlook: Record, calendar: Record, step: Record) -> float:
             _close(outlook, step.floor)
         if outlook.count == 0:
             outlook.start, outlook.hours = hour, max(calendar.width // HOUR, 1)
-            outlook.shown[0] = clip(_usual(calendar, hour), LARGEST)
-            outlook.shown[1] = clip(weekly_at(calendar, hour * HOUR + HOUR // 2, calendar.width), LARGEST)
+            outlook.shown[0] = _usual(calendar, hour)
+            outlook.shown[1] = weekly_at(calendar, hour * HOUR + HOUR // 2, calendar.width)
         outlook.slot, outlook.cadence = calendar.start, step.cadence
         outlook.shape = shape_at(outlook, calendar, step.local)
     outlook.total += step.tame - outlook.origin
@@ -125,7 +124,7 @@ def _quick(outlook: Record, hour: int) -> float:
 
 @kernel
 def _close(outlook: Record, floor: float) -> None:
-    hour, mean = outlook.start, clip(outlook.total / outlook.count, LARGEST)
+    hour, mean = outlook.start, outlook.total / outlook.count
     outlook.total = outlook.count = 0.0
     first, days = hour % 24, (hour - outlook.first) // 24
     if days and not math.isnan(outlook.latest[first]):

@@ -48,7 +48,8 @@ def test_two_spikes_a_reading_apart_both_score():
 def test_a_wild_reading_does_not_deafen(wild, at):
     values = noise(1400)
     values[at], values[1200] = wild, 60
-    assert [row_of(record) for record in run(values).opened] == [1000, 1200][at < 1000 :]
+    opened = [(row_of(record), record.value) for record in run(values).opened]
+    assert opened == [(1000, wild), (1200, 60)][at < 1000 :]
 
 
 @pytest.mark.parametrize("season", [0, 5])

@@ -63,7 +63,7 @@ def test_it_serves_a_new_series_from_the_fifth_reading():
     assert np.abs(surprises[4:12]).max() < 6 < surprises[12]
 
 
-@pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1e90, 0), (1, 1e9)])
+@pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1e25, 0), (1, 1e9)])
 def test_scale_and_offset_change_nothing(scale, offset):
     plain = proposed(Lstm(), pump(500))
     moved = proposed(Lstm(), pump(500) * scale + offset, floor=1e-6 * scale)

@@ -42,7 +42,7 @@ def strike(kinds, nodes, seed, name, offkilter, tmp_path):
             "broker": kafka.listener("SASL_PLAINTEXT"),
             "security": LOGIN,
             "topics": {"partitions": PARTITIONS},
-            "checkpoints": {"readings": 8},
+            "checkpoints": {"readings": 8, "least_gap": 0},
             "session_timeout": "4s",
             "rules": RULES,
         }
