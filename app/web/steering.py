@@ -53,9 +53,11 @@ async def give(order: Order, workers: Workers) -> Control:
     elif incident is None:
         await _check_known(workers, device, metric)
     subject = None if order.action in ("silence", "relearn") else incident
+    # One id for one subject: a new silence replaces the last, and compaction keeps the topic small.
+    # Scoring takes an id that it has met for a redelivery, so each relearning has its own.
+    occasion = now.isoformat() if order.action == "relearn" else subject.incident if subject else None
     control = Control(
-        # One id for one subject: a new silence replaces the last, and compaction keeps the topic small.
-        id=identify(order.action, device, metric, subject.incident if subject else None),
+        id=identify(order.action, device, metric, occasion),
         action=order.action,
         time=now,
         device=device,

@@ -76,3 +76,18 @@ def test_feedback_changes_what_fires_and_holds_after_a_restart(pipeline):
     worse = wait_for(lambda: api(worker, "incidents?device=marked")["incidents"], "a far worse spike to fire")
     pipeline.run("acknowledge", worse[0]["incident"])
     wait_for(lambda: api(worker, "incidents?device=marked")["incidents"][0]["verdict"] == "acknowledge")
+
+
+def test_a_series_can_be_relearnt_twice(pipeline):
+    pipeline.config |= {"rules": [{"scorers": ["zscore"], "silent_after": "never"}]}
+    sensor, worker = Sensor("pump"), pipeline.start()
+
+    def learnt():
+        return [each["value"] for each in api(worker, "series")["series"]]
+
+    for value in (1, 2):
+        pipeline.produce(pipeline.source, sensor.says([value]))
+        wait_for(lambda value=value: learnt() == [value], "the reading to be scored")
+        pipeline.run("relearn", "pump")
+        wait_for(lambda: not learnt(), "the series to be forgotten", timeout=30)
+    assert api(worker, "series")["total"] == 0
