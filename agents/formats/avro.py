@@ -25,6 +25,8 @@ _MOST_SECONDS = 1e10  # past any reading's time, and short of what would be take
 class Avro(ByPaths):
     """A record of any schema."""
 
+    optional_fields = True
+
     name: Literal["confluent-avro"] = "confluent-avro"
     registry: Annotated[
         Registry,

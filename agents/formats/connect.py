@@ -37,6 +37,8 @@ _parse = json_parser(_Envelope)
 class Connect(ByPaths):
     """`{"schema": {…}, "payload": {…}}`. Paths start inside the payload."""
 
+    optional_fields = True
+
     name: Literal["connect-json"] = "connect-json"
 
     def parse(self, body: bytes, rows: Rows) -> None:

@@ -4,7 +4,7 @@ from datetime import datetime
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 
@@ -19,6 +19,9 @@ from offkilter.agents.readings import Labels
 
 KEY = "$key"
 
+Found = dict[str, float | None]
+"""Values by path. None is one that the sensor failed to report."""
+
 # The fields that are tried, in this order, where no path is given.
 _DEVICE = ("device", "device_id", "deviceId", "sensor_id", "sensorId", "machine_id", "station_id", "host")
 _TIME = ("time", "timestamp", "ts", "Time", "Timestamp", "event_time", "eventTime", "last_seen", "created_at")
@@ -30,6 +33,9 @@ _NUMBERS = {float, int, bool, Decimal}
 
 class ByPaths(Parser):
     """A path is keys and array positions with dots between, such as `ENERGY.Power.0`."""
+
+    optional_fields: ClassVar[bool] = False
+    """Whether null is how a field of any type is left out. It is then missing only where a value is due."""
 
     device: Names = ()
     """The paths that name the device. By default a field like `device_id`, or else `$key`: the Kafka key."""
@@ -53,16 +59,16 @@ class ByPaths(Parser):
             return
         time = _time(record, self.time or time_field, required=bool(self.time))
         labels = _labels(record, self.labels) if self.labels else ()
-        found: dict[str, float] = {}
+        found: Found = {}
         if self.values or self.metric or has_value:
             found = self._chosen_values(record)
         else:
-            _gather_some(record, found)
+            _gather_some(record, found, not self.optional_fields)
         rows.add([(device, name, labels) for name in found], found.values(), time)
 
-    def _chosen_values(self, record: dict[str, Any]) -> dict[str, float]:
+    def _chosen_values(self, record: dict[str, Any]) -> Found:
         metric = _name(record, self.metric) if self.metric else _default_metric(record)
-        found: dict[str, float] = {}
+        found: Found = {}
         chosen: Any = record
         if self.values:
             chosen = {path: _unquoted(_take(record, path, absent="")) for path in self.values}
@@ -71,7 +77,9 @@ class ByPaths(Parser):
                 chosen = only
         elif "value" in record:
             record["value"] = _unquoted(record["value"])
-        _gather_some(chosen, found)
+        _gather_some(chosen, found, bool(self.values) or not self.optional_fields)
+        if not self.values and record.get("value", "") is None:
+            found["value"] = None
         if not metric:
             return found
         own = self.values[0] if len(self.values) == 1 else "value"
@@ -103,14 +111,16 @@ def _unquoted(node: Any) -> Any:
     return node if type(node) is not str or (number := number_in(node)) is None else number
 
 
-def _gather_some(record: dict[str, Any], found: dict[str, float]) -> None:
-    gather(record, "", found)
+def _gather_some(record: dict[str, Any], found: Found, nulls: bool) -> None:
+    gather(record, "", found, nulls)
     if not found and None not in record.values():
         raise ValueError("it holds no number; give the paths of any, in quotes or not, in `values`")
 
 
-def gather(node: dict[str, Any] | list[Any], prefix: str, found: dict[str, float], depth: int = 1) -> None:
-    """Every number under a node, by its path."""
+def gather(
+    node: dict[str, Any] | list[Any], prefix: str, found: Found, nulls: bool = True, depth: int = 1
+) -> None:
+    """Every number under a node, and with `nulls` every null, by its path."""
     if (
         depth > MAX_NESTING
         or len(prefix) > MAX_NAME_LENGTH
@@ -124,7 +134,9 @@ def gather(node: dict[str, Any] | list[Any], prefix: str, found: dict[str, float
         if type(member) in _NUMBERS:
             found[f"{prefix}{key}"] = float(member)
         elif type(member) in (dict, list):
-            gather(member, f"{prefix}{key}.", found, depth + 1)
+            gather(member, f"{prefix}{key}.", found, nulls, depth + 1)
+        elif member is None and nulls:
+            found[f"{prefix}{key}"] = None
 
 
 def _take(node: Any, path: str, absent: Any = None) -> Any:

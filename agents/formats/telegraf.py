@@ -31,7 +31,5 @@ class Telegraf(Tagged):
         for metric in (message,) if message.metrics is None else message.metrics:
             if metric.fields is None or not metric.name:
                 raise ValueError("it needs `name` and `fields`")
-            fields = {
-                field: value for field, value in metric.fields.items() if isinstance(value, (float, bool))
-            }
+            fields = {field: value for field, value in metric.fields.items() if not isinstance(value, str)}
             rows.add(self.series(metric.tags, metric.name, fields), fields.values(), metric.timestamp)

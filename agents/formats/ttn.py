@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from offkilter.agents.formats.paths import gather
+from offkilter.agents.formats.paths import Found, gather
 from offkilter.agents.formats.rows import Rows
 from offkilter.agents.formats.tags import Tagged
 from offkilter.agents.formats.values import json_parser
@@ -46,7 +46,7 @@ class TheThings(Tagged):
             return
         if uplink.decoded_payload is None and uplink.frm_payload:
             raise ValueError("it has no `decoded_payload`; the application needs a payload formatter")
-        found: dict[str, float] = {}
+        found: Found = {}
         gather(uplink.decoded_payload or {}, "", found)
         tags = {"application_id": device.application_ids.application_id, "device_id": device.device_id}
         rows.add(self.series(tags, "", found), found.values(), event.received_at)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 
 import pytest
 from hypothesis import given, settings
@@ -59,7 +60,8 @@ def test_every_sample_gives_its_readings(shared):
             zone = case.get("timezone", "UTC")
             decoded = decode(case["options"], case["body"], key=case["key"], timezone=zone)
             found = zip(decoded.series, decoded.time.tolist(), decoded.value.tolist(), strict=True)
-            assert sorted((*series, time, value) for series, time, value in found) == expected_readings(case)
+            known = [(*series, time, value) for series, time, value in found if not math.isnan(value)]
+            assert sorted(known) == expected_readings(case)
             assert bool(decoded.rejected) == case.get("reject", False), case["file"]
 
 
@@ -74,6 +76,14 @@ def test_it_reads_what_its_producer_writes(options):
     assert [(time, value) for _, _, time, value in found] == [(NOON, 21.5), (NOON, -3.25)]
     for (device, metric, *_), name in zip(found, VALUES, strict=True):
         assert "pump-7" in device and name in device + metric
+
+
+@pytest.mark.parametrize("name", ["native", "nested-json", "telegraf-json", "ttn-uplink"])
+@pytest.mark.parametrize("absent", [b"null", b"NaN"])
+def test_a_null_is_a_missing_value(name, absent):
+    bodies = ENCODERS[name]("pump-7", VALUES, NOON)
+    temp, flow = readings(name, *(body.replace(b"21.5", absent) for body in bodies))
+    assert temp[1].endswith("temp") and math.isnan(temp[3]) and flow[3] == -3.25
 
 
 def test_a_message_in_another_format_is_rejected_with_the_likely_one(options):

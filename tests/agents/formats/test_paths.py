@@ -100,6 +100,20 @@ def test_connect_decimals_dates_and_timestamps_at_any_depth():
     ]
 
 
+@pytest.mark.parametrize(
+    ("values", "payload", "metrics"),
+    [
+        ((), {"temp": 1, "flow": None}, ["temp"]),
+        (["temp", "flow"], {"temp": 1, "flow": None}, ["temp", "flow"]),
+        ((), {"type": "temp", "value": None}, ["temp"]),
+    ],
+)
+def test_with_a_schema_a_null_is_missing_only_where_a_value_is_due(values, payload, metrics):
+    body = {"schema": None, "payload": {"host": "a", "comment": None, **payload}}
+    found = readings({"name": "connect-json", "values": values}, body)
+    assert [metric for _, metric, _, _ in found] == metrics
+
+
 def avro_body():
     named, stream = {}, io.BytesIO()
     fastavro.parse_schema(PLACE, named)
