@@ -9,7 +9,7 @@ import polars as pl
 from offkilter.agents.formats.times import NO_TIME
 from offkilter.agents.readings import Labels
 from offkilter.app.files.clock import Clock, LocalTimes, time_cells
-from offkilter.app.files.dates import is_clock
+from offkilter.app.files.dates import ends_cut_short, is_clock
 from offkilter.app.files.layout import Layout, find_layout
 from offkilter.app.files.numbers import Cell, Numbers, is_number
 from offkilter.app.files.ordering import READING
@@ -89,6 +89,10 @@ class Conversion:
     def _timed(self, table: Table, layout: Layout) -> tuple[Table, Ints, Mask]:
         """Leave out the rows that are no readings, such as units and totals. Any other must have a time."""
         cells = time_cells(table, layout.time)
+        if table.unfinished and _ends_in_time(table, layout) and ends_cut_short(cells):
+            cut = f"{table.place(-1)} ({quote(cells[-1])})"
+            self._remarks.note("left out the last line, which is cut short inside its time", cut)
+            table, cells = table.only(np.arange(len(table)) < len(table) - 1), cells[:-1]
         time, local = self._clock.read(table, cells)
         untimed = time == NO_TIME
         for row in np.flatnonzero(untimed).tolist():
@@ -145,3 +149,8 @@ class Conversion:
                 row, f"the label {quote(table.cells[layout.label][row])} is not 0, 1, true or false"
             )
         return np.nan_to_num(column.value) != 0
+
+
+def _ends_in_time(table: Table, layout: Layout) -> bool:
+    filled = [name for name, cell in table.cells.row(-1, named=True).items() if cell is not None]
+    return bool(filled) and filled[-1] in layout.time

@@ -74,6 +74,18 @@ def is_clock(text: str) -> bool:
     return _CLOCK_ALONE.fullmatch(_shape(text)) is not None and not text.replace(".", "", 1).isdecimal()
 
 
+def ends_cut_short(cells: pl.Series) -> bool:
+    """Whether the last cell has only the start of the shape of the one before, as no other has."""
+    if (
+        len(cells) < 2
+        or cells[-1] is None
+        or not _shape(cells[-2] or "").startswith(last := _shape(cells[-1]))
+    ):
+        return False
+    earlier = cells[:-1]
+    return last not in map(_shape, earlier.filter(earlier.str.len_chars() == len(last)).reverse())
+
+
 @dataclass
 class Dates:
     """The fields of a column of cells."""

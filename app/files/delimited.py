@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import TextIO
 
@@ -40,7 +41,8 @@ def delimited_tables(lines: list[str], rest: TextIO, options: FileOptions) -> It
             if cells == names or (sum(map(bool, cells)) > 1 and names_a_time(cells, options)):
                 yield _table(rows[start:at], numbers[start:at], between, names, header.separator)
                 names, start = (names if ["", *cells] == names else cells), at + 1
-        yield _table(rows[start:], numbers[start:], between, names, header.separator)
+        table = _table(rows[start:], numbers[start:], between, names, header.separator)
+        yield replace(table, unfinished=bool(keep[-1]) and not lines[-1].endswith("\n"))
         lines = rest.readlines(CHUNK_CHARACTERS)
 
 

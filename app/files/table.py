@@ -25,12 +25,14 @@ class Table:
     """Of each row, as the user would look for it."""
     counted_in: str = "line"
     separator: str | None = None
+    unfinished: bool = False
+    """The file ends in its last row, with no line break."""
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def only(self, rows: Mask) -> Self:
-        return replace(self, cells=self.cells.filter(rows), numbers=self.numbers[rows])
+        return replace(self, cells=self.cells.filter(rows), numbers=self.numbers[rows], unfinished=False)
 
     def place(self, row: int | np.integer[Any]) -> str:
         return f"{self.counted_in} {self.numbers[row]}"

@@ -83,3 +83,26 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path_factory, f
         assert "plant.csv: " in str(error)
     else:
         assert times and times == sorted(times)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "time,v\n2027-01-13,1\n2027-01-14,2\n2027-01-1",
+        "v,time\n1,2027-01-13\n2,2027-01-14\n3,2027-01-1",
+        "time,v\n1798761600,1\n1798761660,2\n179876",
+        "device,time,v\na,13/01/2027,1\na,14/01/2027,2\na,15/01/20",
+        "date,time,v\n2027-01-13,10:15,1\n2027-01-13,10:30,2\n2027-01-13,10:4",
+    ],
+)
+def test_a_last_line_that_is_cut_inside_its_time_is_named_and_left_out(tmp_path, capsys, content):
+    assert [value for *_, value in readings_of(tmp_path, content)] == [1, 2]
+    assert "cut short inside its time: line 4" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "times", [("2027-1-8", "2027-1-31", "2027-2-1"), ("12/30/2026", "12/31/2026", "1/1/2027")]
+)
+def test_a_last_time_that_is_only_short_is_read(tmp_path, times):
+    content = "v,time\n" + "\n".join(f"{n},{time}" for n, time in enumerate(times))
+    assert [value for *_, value in readings_of(tmp_path, content)] == [0, 1, 2]
