@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterator
 from glob import escape
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -12,7 +13,7 @@ from offkilter.agents.derived.copies import Answers, original_of
 from offkilter.agents.derived.ledger import Closed, Ledger, StoredLedger
 from offkilter.agents.derived.recipes import Recipe, recipes_of
 from offkilter.agents.derived.settings import DerivedSettings
-from offkilter.agents.derived.tallies import CLOSED
+from offkilter.agents.derived.tallies import CLOSED, NO_ROOM
 from offkilter.agents.engine.engine import Engine
 from offkilter.agents.engine.incidents import Casebook, Incidents
 from offkilter.agents.engine.output import Output, Refusal
@@ -26,6 +27,7 @@ from offkilter.models.scorer import SeriesScorer
 from offkilter.models.scorers import DEFAULT_SCORERS, scorer_type
 
 _TAG = b"\xc1"  # starts the shard of this state; MessagePack, which the others are in, never uses it
+_UNWANTED, _TOO_MANY = -1, -2  # in place of the number of a source
 
 
 class _Shard(Versioned):
@@ -71,13 +73,15 @@ class DerivingEngine(Engine):
         for refusal in output.refusals:
             refusal.position = None if refusal.position is None else int(own[refusal.position])
         output.ignored += len(readings) - len(own)
-        late: dict[int, tuple[Recipe, int]] = {}
+        left_out: dict[int, tuple[Recipe, int]] = {}
         for ledger, sources, labels in zip(self._ledgers, routes.T[1::2], routes.T[2::2], strict=True):
             if len(taken := np.flatnonzero(sources >= 0)):
                 lateness = ledger.add(readings[taken], sources[taken], labels[taken], self._mark)
                 for at in np.flatnonzero(lateness).tolist():
-                    late.setdefault(int(taken[at]), (ledger.recipe, lateness[at]))
-        self._refuse_late(readings, late, output)
+                    left_out.setdefault(int(taken[at]), (ledger.recipe, lateness[at]))
+            for at in np.flatnonzero((sources == _TOO_MANY) & np.isfinite(readings.value)).tolist():
+                left_out.setdefault(at, (ledger.recipe, NO_ROOM))
+        self._refuse_left_out(readings, left_out, output)
         if self._alone:  # a file is in order of time, so each reading is a mark
             self._close(int(readings.sent[-1]), output, keep_scores)
         return self._with_group_records(output)
@@ -142,16 +146,21 @@ class DerivingEngine(Engine):
             {(each.group, each.metric, each.device) for each in self._group_incidents} - known, "relearned"
         )
 
-    def _refuse_late(self, readings: Readings, late: dict[int, tuple[Recipe, int]], output: Output) -> None:
+    def _refuse_left_out(
+        self, readings: Readings, left_out: dict[int, tuple[Recipe, int]], output: Output
+    ) -> None:
         """Each is counted once: as refused, whatever its own series made of it."""
-        for position in sorted(late.keys() - {refusal.position for refusal in output.refusals}):
-            recipe, lateness = late[position]
+        for position in sorted(left_out.keys() - {refusal.position for refusal in output.refusals}):
+            recipe, why = left_out[position]
             series = unpack_series(readings.keys[readings.index[position]])
             original = original_of(series)
             device, metric, _ = own = original or series
             plans = self._roster.plans
             ignored = plans[plans.number_of(own)].ignore and self._roster.row_of(device, metric) is None
-            if lateness == CLOSED:
+            if why == NO_ROOM:
+                most = self._settings.max_series
+                detail = f"it would be a new source of {recipe.title}, and max_series is {most}"
+            elif why == CLOSED:
                 detail = f"its period of {recipe.title} had closed; raise `wait`"
             elif ignored:
                 detail = f"it is older than a reading of its series that is already in {recipe.title}"
@@ -162,10 +171,11 @@ class DerivingEngine(Engine):
             elif output.scored:  # none was if this one is being held, as far ahead of its series
                 output.scored -= 1
             time, value = to_datetime(int(readings.time[position])), float(readings.value[position])
-            output.refusals.append(Refusal("late", detail, device, metric, time, value, position))
+            reason: Literal["too_many_series", "late"] = "too_many_series" if why == NO_ROOM else "late"
+            output.refusals.append(Refusal(reason, detail, device, metric, time, value, position))
 
     def _route(self, key: bytes) -> tuple[int, ...]:
-        """Whether it is a copy, then in each ledger its source, or -1, and its labels."""
+        """Whether it is a copy, then in each ledger its source and its labels."""
         series = unpack_series(key)
         original = original_of(series)
         route = [int(original is not None)]
@@ -173,10 +183,11 @@ class DerivingEngine(Engine):
             wanted = original is None if self._alone or not ledger.recipe.group else original is not None
             place = ledger.recipe.place(original or series) if wanted else None
             if place is None or (original and place.home != series[0]):
-                route += [-1, 0]
+                route += [_UNWANTED, 0]
+            elif (source := ledger.source(original or series, place, self._settings.max_series)) is None:
+                route += [_TOO_MANY, 0]
             else:
-                source = ledger.source(original or series, place, self._settings.max_series)
-                route += [source, ledger.number_labels((original or series)[2]) if source >= 0 else 0]
+                route += [source, ledger.number_labels((original or series)[2])]
         return tuple(route)
 
     def _close(self, mark: int, output: Output, keep_scores: bool) -> None:
@@ -226,7 +237,8 @@ def _readings(ledger: Ledger, closed: Closed, sent: int | None) -> Readings:
 
 
 def _joined(output: Output, more: Output) -> Output:
-    """Derived readings are not counted, since none was received."""
+    """Derived readings are counted only if refused, since none was received. They have no position."""
+    output.refusals += [msgspec.structs.replace(refusal, position=None) for refusal in more.refusals]
     output.anomalies += more.anomalies
     output.forecasts += more.forecasts
     output.resets += more.resets

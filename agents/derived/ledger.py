@@ -57,12 +57,12 @@ class Ledger:
         self.number_labels(())
         self._cells, self._used = np.zeros(0, CELL), 0
 
-    def source(self, series: Series, place: Place, most: int) -> int:
-        """-1 if it would be one more than `most`."""
+    def source(self, series: Series, place: Place, most: int) -> int | None:
+        """None if it would be one more than `most`."""
         device, metric, _ = series
         name = place.home, place.metric, device, metric
         if len(self.sources.names) >= most and name not in self.sources.numbers:
-            return -1
+            return None
         number = self.sources.number(name)
         source = self.sources.rows[number]
         source["whole"] = self.wholes.number((place.home, place.metric))

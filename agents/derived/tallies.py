@@ -29,8 +29,9 @@ SOURCE = record(
 CELL = record(source="i8", end="i8", due="i8", time="i8", count="i8", total="f8", labels="i8")
 """One source's readings in one period. `labels` numbers those that the source had at the last of them."""
 
-IN_TIME, CLOSED, OVERTAKEN = range(3)
-"""Whether a reading came after its period had closed, or after a later one of its series."""
+IN_TIME, CLOSED, OVERTAKEN, NO_ROOM = range(4)
+"""Why a reading is left out: its period had closed, a later one of its series came first, or its series
+would be a source too many."""
 
 
 @kernel

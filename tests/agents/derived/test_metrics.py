@@ -82,6 +82,23 @@ def test_a_reading_that_is_left_out_is_refused_and_counted_once(rules, late):
     assert output.scored + output.ignored == 3
 
 
+def test_a_source_past_max_series_is_refused_and_counted_once():
+    engine = engine_for(load_settings(**TOTAL, max_series=2), alone=False)
+    output = engine.process(Readings.of(rows((1, "a", 1), (2, "b", 2), (3, "c", 4))))
+    [refusal] = output.refusals
+    assert (refusal.reason, refusal.metric, refusal.position) == ("too_many_series", "c", 2)
+    assert "the derived metric 'total'" in refusal.detail and output.ignored == 2
+    assert [value for *_, value in derived([engine.advance(START + DAY)])] == [3]
+
+
+def test_a_derived_series_past_max_series_is_refused():
+    engine = engine_for(load_settings(derived=[POWER], max_series=2), alone=False)
+    engine.process(Readings.of(rows((1, "volts", 230), (2, "amps", 2))))
+    [refusal] = engine.advance(START + DAY).refusals
+    assert (refusal.reason, refusal.metric, refusal.value) == ("too_many_series", "power", 460)
+    assert refusal.position is None
+
+
 @pytest.mark.parametrize("size", [1, 2, 3, 12])
 def test_a_derived_reading_has_the_labels_of_its_period_wherever_batches_are_cut(size):
     sites = ["a", "a", "b", "b", "b", None, None, None, "a", "a", "c", "a"]
