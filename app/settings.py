@@ -5,7 +5,14 @@ from typing import Any
 
 import yaml
 from pydantic import ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+from pydantic.fields import FieldInfo
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from offkilter.agents.alerts.settings import AlertSettings
 from offkilter.agents.derived.settings import DerivedSettings
@@ -15,6 +22,13 @@ from offkilter.app.files.settings import FileSettings
 from offkilter.app.logs import LogSettings
 from offkilter.app.web.settings import WebSettings
 from offkilter.models.errors import OffkilterError
+
+
+class _Variables(EnvSettingsSource):
+    def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
+        """Where a list is taken, plain text is one item of it."""
+        is_json = value.lstrip().startswith(("[", "{")) or value == "null"
+        return super().decode_complex_value(field_name, field, value) if is_json else value
 
 
 class Settings(
@@ -40,7 +54,7 @@ class Settings(
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings
+        return _Variables(settings_cls), init_settings
 
 
 def load_settings(config: Path | None = None, **overrides: Any) -> Settings:

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from offkilter.agents.alerts.hours import Hours, within
-from offkilter.agents.alerts.several import Several
 from offkilter.agents.alerts.state import Incident
 from offkilter.agents.records import Anomaly, Direction, Severity
+from offkilter.agents.several import Several
 from offkilter.models.options import Duration, Options
 
 

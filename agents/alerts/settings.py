@@ -12,10 +12,10 @@ from offkilter.agents.alerts.channels.log import Log
 from offkilter.agents.alerts.channels.sms import Sms
 from offkilter.agents.alerts.channels.webhook import Webhook
 from offkilter.agents.alerts.routes import Grouping, Maintenance, Route
-from offkilter.agents.alerts.several import Several
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.kafka.settings import ClusterSettings
 from offkilter.agents.outbound import web_address
+from offkilter.agents.several import Several
 from offkilter.models.options import Duration, Options
 from offkilter.models.secret import Secret
 

@@ -15,7 +15,7 @@ from pydantic import (
 
 from offkilter.agents.derived.formula import Formula
 from offkilter.agents.engine.settings import Match
-from offkilter.agents.formats.base import Names
+from offkilter.agents.several import Several
 from offkilter.models.look_back import LookBack
 from offkilter.models.options import Duration, Options
 
@@ -36,11 +36,11 @@ def _switch(given: Any) -> Any:
 class Input(Options):
     """One number for each device and period, from the metrics that fit some globs."""
 
-    sum: Names = ()
+    sum: Several[str] = ()
     """The total of their readings, which is zero if there are none."""
-    mean: Names = ()
+    mean: Several[str] = ()
     """Instead of `sum`: their mean, which is missing if there are none."""
-    without: Names = ()
+    without: Several[str] = ()
     """Metrics to leave out of those."""
 
     @model_validator(mode="after")

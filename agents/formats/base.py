@@ -3,23 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BeforeValidator
 
 from offkilter.agents.readings import Series
 from offkilter.models.options import Options
-
-Names = Annotated[
-    tuple[str, ...],
-    BeforeValidator(
-        lambda given: (given,) if isinstance(given, str | int | float) else given,
-        json_schema_input_type=str | float | list[str | float],
-    ),
-]
-"""An option that takes one name or a list."""
 
 
 class Messages(Protocol):

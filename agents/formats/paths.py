@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from offkilter.agents.formats.base import Names
 from offkilter.agents.formats.limits import MAX_NAME_LENGTH, MAX_NESTING, MAX_READINGS_PER_MESSAGE
 from offkilter.agents.formats.parser import Parser
 from offkilter.agents.formats.rows import Rows
@@ -16,6 +15,7 @@ from offkilter.agents.formats.tags import joined
 from offkilter.agents.formats.times import Time
 from offkilter.agents.formats.values import number_in
 from offkilter.agents.readings import Labels
+from offkilter.agents.several import Several
 
 KEY = "$key"
 
@@ -37,17 +37,17 @@ class ByPaths(Parser):
     optional_fields: ClassVar[bool] = False
     """Whether null is how a field of any type is left out. It is then missing only where a value is due."""
 
-    device: Names = ()
+    device: Several[str] = ()
     """The paths that name the device. By default a field like `device_id`, or else `$key`: the Kafka key."""
     time: str | None = None
     """The path of the time. By default a field like `timestamp`, or the record's Kafka timestamp."""
-    values: Names = ()
+    values: Several[str] = ()
     """The paths of the values, or of objects that hold them. By default every number and boolean."""
     metric: str | None = None
     """The path of the metric's name. By default a field like `metric` or `type`, if there is a `value`."""
-    labels: Names = ()
+    labels: Several[str] = ()
     """The paths that become the device's labels."""
-    skip_keys: Names = ("*/bridge/*",)
+    skip_keys: Several[str] = ("*/bridge/*",)
     """Globs of keys that name no device, whose messages are passed over. The default is Zigbee2MQTT's."""
 
     def add(self, record: dict[str, Any], rows: Rows) -> None:

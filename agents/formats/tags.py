@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-from offkilter.agents.formats.base import Names
 from offkilter.agents.formats.limits import MAX_LABELS, MAX_NAME_LENGTH
 from offkilter.agents.formats.parser import Parser
 from offkilter.agents.readings import Series
+from offkilter.agents.several import Several
 
 _REMEMBERED = 1 << 16  # kinds of message, at about 1 KB each
 _SHORT_KEY = 48  # names; a message with more has enough readings to pay for naming them
@@ -16,9 +16,9 @@ _PATH_ESCAPES = str.maketrans({mark: f"\\{mark}" for mark in "\\/"})
 
 
 class Tagged(Parser):
-    device_tags: Names = ()
+    device_tags: Several[str] = ()
     """The tags whose values name the device. The others then go into the metric's name, in braces."""
-    drop_tags: Names = ()
+    drop_tags: Several[str] = ()
     """Tags to leave out, such as one that changes at every restart."""
 
     @cached_property

@@ -4,26 +4,26 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from offkilter.agents.formats.base import Names
+from offkilter.agents.several import Several
 from offkilter.models.options import Options
 
 
 class FileOptions(Options):
     """Each of these is worked out from the file unless it is given."""
 
-    time_column: Names = ()
+    time_column: Several[str] = ()
     """The column with the time, or those with its parts: date and time, or year and month or week."""
-    device_column: Names = ()
+    device_column: Several[str] = ()
     """The columns that together name the device. With none, it has the file's name."""
-    metric_column: Names = ()
+    metric_column: Several[str] = ()
     """In a long file, the columns that together name the metric."""
-    value_column: Names = ()
+    value_column: Several[str] = ()
     """The columns with values. All others are left out."""
-    tag_column: Names = ()
+    tag_column: Several[str] = ()
     """The columns that become the device's labels."""
     label_column: str | None = None
     """The column that marks anomalous rows, for `evaluate` and `train`. It is never a metric."""
-    ignore_column: Names = ()
+    ignore_column: Several[str] = ()
     """Columns to leave out."""
     time_format: str | None = None
     """A pattern such as `%d.%m.%Y %H:%M`; or, for a number, `s`, `ms`, `us`, `ns` or `excel`."""
@@ -31,7 +31,7 @@ class FileOptions(Options):
     """The order of day, month and year in a date such as 01/02/2027."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. The other one then groups thousands."""
-    missing: Names = ()
+    missing: Several[str] = ()
     """Further markers of a missing value, such as -200."""
     separator: str | None = None
     """The character between cells, or `tab`."""

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from offkilter.agents.metrics.settings import MetricSettings
+from offkilter.agents.several import Several
 from offkilter.models.options import Options
 from offkilter.models.secret import Secret
 
@@ -18,7 +19,7 @@ class Http(Options):
     """0 takes any free port."""
     token: Secret | None = None
     """What a change through the page or the API needs. Without one, they are read-only."""
-    names: list[str] = []
+    names: Several[str] = ()
     """Host names that the page and the API answer to, besides `localhost` and IP addresses. Globs."""
 
 

@@ -54,3 +54,24 @@ def test_a_broken_line_is_not_quoted_as_it_may_hold_a_secret(load):
     with pytest.raises(OffkilterError) as caught:
         load("http: {token: hunter2: [}")
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "items"),
+    [
+        ("+15555550101", ("+15555550101",)),
+        ('["+15555550101", "+15555550102"]', ("+15555550101", "+15555550102")),
+    ],
+)
+def test_a_variable_gives_a_list_as_json_or_one_item_as_it_is(load, monkeypatch, text, items):
+    for key in ("ALERTS__CHANNELS__PHONE__TO", "FILES__TIME_COLUMN", "HTTP__NAMES"):
+        monkeypatch.setenv(f"OFFKILTER_{key}", text)
+    settings = load("alerts: {channels: {phone: {type: sms, sender: us, account_sid: AC0, auth_token: x}}}")
+    assert settings.alerts.channels["phone"].to == settings.files.time_column == settings.http.names == items
+
+
+@pytest.mark.parametrize(("text", "message"), [("plant", "sources: "), ("[{topic: plant}]", "must be JSON")])
+def test_a_variable_that_is_no_list_is_named(monkeypatch, text, message):
+    monkeypatch.setenv("OFFKILTER_SOURCES", text)
+    with pytest.raises(OffkilterError, match=message):
+        load_settings()

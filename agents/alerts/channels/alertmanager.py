@@ -9,10 +9,10 @@ from pydantic import Field, model_validator
 
 from offkilter.agents.alerts.channels.base import Channel, Connections
 from offkilter.agents.alerts.notification import Notice, Notification
-from offkilter.agents.alerts.several import Several
 from offkilter.agents.alerts.wording import describe
 from offkilter.agents.outbound import require_success, web_address
 from offkilter.agents.records import to_json
+from offkilter.agents.several import Several
 from offkilter.models.secret import Secret
 
 LEASE = timedelta(minutes=4)

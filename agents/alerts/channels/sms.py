@@ -11,8 +11,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from offkilter.agents.alerts.channels.base import Connections, MessageChannel, RateLimit
 from offkilter.agents.alerts.notification import Notification
-from offkilter.agents.alerts.several import Several
 from offkilter.agents.outbound import DeliveryError, Fault, PrivateUrl, bounded, fault_of
+from offkilter.agents.several import Several
 from offkilter.models.secret import Secret
 
 _VALIDITY = 15 * 60

@@ -9,9 +9,9 @@ from pydantic import SecretStr, field_validator
 
 from offkilter.agents.alerts.channels.base import Connections, MessageChannel
 from offkilter.agents.alerts.notification import Notification
-from offkilter.agents.alerts.several import Several
 from offkilter.agents.outbound import require_success, web_address
 from offkilter.agents.records import to_json
+from offkilter.agents.several import Several
 from offkilter.models.secret import Secret
 
 _ROOM_FOR_INCIDENTS = 16_000

@@ -3,7 +3,6 @@
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, GetJsonSchemaHandler
-from pydantic_settings import NoDecode
 
 _Item = TypeVar("_Item")
 
@@ -18,5 +17,4 @@ def _listed(given: Any) -> Any:
     return given if isinstance(given, list | tuple) else [given]
 
 
-# NoDecode lets a variable give one item as plain text.
-Several = Annotated[tuple[_Item, ...], _EitherInSchema(), BeforeValidator(_listed), NoDecode]
+Several = Annotated[tuple[_Item, ...], _EitherInSchema(), BeforeValidator(_listed)]
