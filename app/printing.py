@@ -2,12 +2,20 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import msgspec
 
 MOST_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
 
 
 def warn(message: str) -> None:
@@ -19,7 +27,7 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def print_records(records: Iterable[msgspec.Struct]) -> None:
+def print_records(records: Iterable[object]) -> None:
     sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(records))
 
 

@@ -34,11 +34,11 @@ def evaluate(
     from offkilter.app.files import read_labelled
     from offkilter.app.playback import check_outputs
     from offkilter.app.printing import print_records, print_table, warn
-    from offkilter.app.reports.report import Report
+    from offkilter.app.reports import report_on
 
     settings = file_arguments.load_settings(config)
     check_outputs(files, report)
-    page = Report(", ".join(path.name for path in files), settings.timezone) if report else None
+    page = report_on(files, settings.timezone) if report else None
     trial = Trial(contenders(settings, scorer or ()), device, skip, page)
     for path in files:
         trial.run(path, read_labelled(path, settings))
@@ -57,5 +57,5 @@ def evaluate(
         return
     for table in summaries + sweeps if sweep else summaries:
         print(table.title)
-        print_table(table.columns, [list(map(str, row)) for row in table.rows])
+        print_table(table.columns, table.rows)
         print()

@@ -22,13 +22,13 @@ def forecast(
     from offkilter.agents.records import Forecast
     from offkilter.app.playback import check_outputs, play
     from offkilter.app.printing import print_records, warn
-    from offkilter.app.reports.report import Report
+    from offkilter.app.reports import report_on
     from offkilter.app.summaries import print_forecasts
     from offkilter.models.errors import OffkilterError
 
     settings = file_arguments.load_settings(config)
     check_outputs(files, report)
-    page = Report(", ".join(path.name for path in files), settings.timezone) if report else None
+    page = report_on(files, settings.timezone) if report else None
 
     def take(readings: Readings, output: Output) -> None:
         if page and len(readings):

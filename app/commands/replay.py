@@ -26,13 +26,13 @@ def replay(
     from offkilter.agents.records import Anomaly
     from offkilter.app.playback import check_outputs, play
     from offkilter.app.printing import print_records
-    from offkilter.app.reports.report import Report
+    from offkilter.app.reports import report_on
     from offkilter.app.score_file import ScoreFile
     from offkilter.app.summaries import Tally, print_incidents
 
     settings = file_arguments.load_settings(config)
     check_outputs(files, scores, report)
-    page = Report(", ".join(path.name for path in files), settings.timezone) if report else None
+    page = report_on(files, settings.timezone) if report else None
     anomalies: list[Anomaly] = []
     tally = Tally()
 

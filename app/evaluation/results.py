@@ -9,7 +9,7 @@ from offkilter.agents.engine.phrases import number, span
 from offkilter.app.evaluation.contenders import Contender
 from offkilter.app.evaluation.figures import Accuracy, ByEvent, ByRow, Timeline
 from offkilter.app.evaluation.trial import Verdicts
-from offkilter.app.reports.report import Table
+from offkilter.app.printing import Table
 from offkilter.models.options import SECOND
 
 SCORES = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.25, 1.5, 2.0, 3.0)

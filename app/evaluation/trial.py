@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,9 +15,11 @@ from offkilter.agents.records import Anomaly, to_micros
 from offkilter.app.evaluation.contenders import Contender
 from offkilter.app.evaluation.figures import Flags, Timeline
 from offkilter.app.printing import warn
-from offkilter.app.reports.report import Label, Report
 from offkilter.models.errors import OffkilterError
 from offkilter.models.kernel import Floats, Ints
+
+if TYPE_CHECKING:
+    from offkilter.app.reports.report import Label, Report
 
 
 @dataclass
@@ -31,7 +34,9 @@ class Verdicts:
 
 
 class Trial:
-    def __init__(self, contenders: Sequence[Contender], devices: str, skip: int, page: Report | None) -> None:
+    def __init__(
+        self, contenders: Sequence[Contender], devices: str, skip: int, page: "Report | None"
+    ) -> None:
         """`devices` is a glob of those that count. `page` is shown the first contender's view."""
         self.verdicts = {contender: Verdicts() for contender in contenders}
         self.labelled: bool | None = None

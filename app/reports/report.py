@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
 from string import Template
@@ -12,6 +11,7 @@ import numpy as np
 
 from offkilter.agents.readings import Readings, unpack_series
 from offkilter.agents.records import Anomaly, Forecast, to_json
+from offkilter.app.printing import Table
 from offkilter.app.web.assets import PLOTLY, STATIC
 from offkilter.app.web.incidents import Incident, summarise
 from offkilter.app.web.points import POINT, thin, to_points
@@ -28,13 +28,6 @@ _HELD_POINTS = 1_000_000
 
 Label = tuple[str, str | None, int, int]
 """A known fault: device, metric (None for all), and its start and end in µs."""
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    columns: Sequence[str]
-    rows: Sequence[Sequence[str | float | None]]
 
 
 class Report:

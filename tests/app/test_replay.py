@@ -43,6 +43,13 @@ def test_an_input_is_never_written_over(offkilter, file):
     assert file.read_bytes() == before
 
 
+@pytest.mark.parametrize("command", [["replay"], ["forecast"], ["evaluate", "--scorer", "zscore"]], ids=str)
+def test_the_report_code_is_not_loaded_without_a_report(offkilter, file, command):
+    imported = offkilter.run(*command, file, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "offkilter.app.printing" in imported
+    assert "offkilter.app.reports.report" not in imported
+
+
 def test_forecast_starts_one_step_past_the_end(offkilter, file):
     forecast = json.loads(offkilter.run("forecast", file, "--horizon", "3", "--json").stdout)
     assert forecast["time"] == "2026-01-05T09:59:00Z"
