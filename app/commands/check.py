@@ -12,19 +12,20 @@ def check(
     roles: Roles = "ingest,score,alert",
     notify: Annotated[bool, typer.Option("--notify", help="Send a test through each alert channel.")] = False,
 ) -> None:
-    """Validate the configuration, the connection, the topics and the access rights."""
+    """Validate the configuration, trained bundles, connection, topics and access rights."""
     import asyncio
     import logging
 
     from offkilter.agents.kafka.topics import parse_roles
-    from offkilter.app.checkup import check_channels, check_cluster
+    from offkilter.app.checkup import check_bundles, check_channels, check_cluster
     from offkilter.app.settings import load_settings
     from offkilter.models.errors import OffkilterError
 
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     settings, chosen = load_settings(config, broker=broker), parse_roles(roles)
     print("The configuration is valid.")
-    problems = asyncio.run(check_cluster(settings, chosen))
+    problems = check_bundles(settings) if "score" in chosen else []
+    problems += asyncio.run(check_cluster(settings, chosen))
     if notify:
         problems += asyncio.run(check_channels(settings))
     if problems:
