@@ -1,9 +1,12 @@
 """Command-line options that several commands take."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from offkilter.models.errors import OffkilterError
 
 Config = Annotated[
     Path | None,
@@ -17,3 +20,25 @@ ReportFile = Annotated[
     Path | None,
     typer.Option("--report", metavar="OUT.html", help="Also write a self-contained page of charts."),
 ]
+Roles = Annotated[
+    str,
+    typer.Option(
+        "--roles", metavar="LIST", envvar="OFFKILTER_ROLES", help="Some of the three, with commas between."
+    ),
+]
+Device = Annotated[str, typer.Argument(metavar="DEVICE")]
+Metric = Annotated[str | None, typer.Argument(metavar="[METRIC]", help="Without it, the whole device.")]
+IncidentId = Annotated[str, typer.Argument(metavar="INCIDENT", help="Its id, or the short one of a message.")]
+Comment = Annotated[str, typer.Option("--comment", metavar="TEXT", help="Why; kept with the control.")]
+
+
+def duration_of(option: str, text: str | None) -> timedelta | None:
+    """Pydantic loads only here, so that `--help` does not wait for it."""
+    from pydantic import TypeAdapter
+
+    from offkilter.models.options import Duration
+
+    try:
+        return TypeAdapter(Duration).validate_python(text) if text else None
+    except ValueError:
+        raise OffkilterError(f"{option}: expected a duration such as 90s, 12h or 7d, not {text!r}") from None

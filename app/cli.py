@@ -1,6 +1,7 @@
 """The `offkilter` command."""
 
 import importlib
+import logging
 import pkgutil
 import sys
 
@@ -22,6 +23,7 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each retry of what we report once
     try:
         cli()
     except (OffkilterError, OSError) as error:

@@ -6,6 +6,7 @@ import secrets
 import socket
 import sys
 from contextlib import suppress
+from zoneinfo import ZoneInfo
 
 import msgspec
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -48,7 +49,7 @@ async def run_demo(settings: Settings, as_json: bool, seconds: float | None) -> 
                     async with asyncio.timeout(seconds), asyncio.TaskGroup() as tasks:
                         tasks.create_task(worker.run())
                         tasks.create_task(feed(settings, fleet))
-                        tasks.create_task(_show(reader, as_json))
+                        tasks.create_task(_show(reader, as_json, ZoneInfo(settings.timezone)))
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
 
@@ -77,11 +78,11 @@ def _is_free(host: str, port: int) -> bool:
     return True
 
 
-async def _show(reader: AIOKafkaConsumer, as_json: bool) -> None:
+async def _show(reader: AIOKafkaConsumer, as_json: bool, zone: ZoneInfo) -> None:
     async for record in reader:
         if as_json:
             print(record.value.decode(), flush=True)
         else:
             anomaly = msgspec.json.decode(record.value, type=Anomaly)
-            time = anomaly.time.astimezone()
+            time = anomaly.time.astimezone(zone)
             print(f"{time:%X}  {anomaly.status:6}  {anomaly.severity:8}  {anomaly.summary}", flush=True)

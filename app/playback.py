@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from offkilter.agents.derived.engine import engine_for
-from offkilter.agents.engine.engine import Engine
+from offkilter.agents.derived.engine import DerivingEngine, engine_for
 from offkilter.agents.engine.output import Output
 from offkilter.agents.readings import Readings
 from offkilter.app.files import read
@@ -25,10 +24,9 @@ def check_outputs(inputs: list[Path], *outputs: Path | None) -> None:
 
 def play(
     path: Path, settings: Settings, take: Callable[[Readings, Output], None], keep_scores: bool = False
-) -> Engine:
+) -> DerivingEngine:
     """Give `take` each batch with its output, and return the engine as it stands at the end."""
-    unpublished = settings.forecasts.model_copy(update={"publish": False})
-    engine = engine_for(settings.model_copy(update={"forecasts": unpublished}))
+    engine = engine_for(settings.without_forecasts())
     refused: Counter[str] = Counter()
 
     def outputs() -> Iterator[tuple[Readings, Output]]:

@@ -1,7 +1,7 @@
 """The whole configuration: one YAML file, overridden by `OFFKILTER_*` variables."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 from pydantic import ValidationError
@@ -55,6 +55,10 @@ class Settings(
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return _Variables(settings_cls), init_settings
+
+    def without_forecasts(self) -> Self:
+        """For an engine whose scheduled forecasts nobody would read."""
+        return self.model_copy(update={"forecasts": self.forecasts.model_copy(update={"publish": False})})
 
 
 def load_settings(config: Path | None = None, **overrides: Any) -> Settings:

@@ -2,8 +2,7 @@ from typing import Annotated
 
 import typer
 
-from offkilter.app.arguments import Broker, Config
-from offkilter.app.commands.worker import Roles
+from offkilter.app.arguments import Broker, Config, Roles
 
 
 def check(
@@ -14,14 +13,12 @@ def check(
 ) -> None:
     """Validate the configuration, trained bundles, connection, topics and access rights."""
     import asyncio
-    import logging
 
     from offkilter.agents.kafka.topics import parse_roles
     from offkilter.app.checkup import check_bundles, check_channels, check_cluster
     from offkilter.app.settings import load_settings
     from offkilter.models.errors import OffkilterError
 
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     settings, chosen = load_settings(config, broker=broker), parse_roles(roles)
     print("The configuration is valid.")
     problems = check_bundles(settings) if "score" in chosen else []

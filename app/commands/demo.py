@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from offkilter.app.arguments import Config, Json
+from offkilter.app.arguments import Config, Json, duration_of
 
 
 def demo(
@@ -16,17 +16,12 @@ def demo(
     ] = None,
 ) -> None:
     """Run everything at once, on a simulated fleet and an embedded broker."""
-    from pydantic import TypeAdapter, ValidationError
 
     from offkilter.app.lifetime import live
     from offkilter.app.logs import start_logging
     from offkilter.app.settings import load_settings
-    from offkilter.models.options import Duration
 
-    try:
-        seconds = TypeAdapter(Duration).validate_python(duration).total_seconds() if duration else None
-    except ValidationError:
-        raise typer.BadParameter("expected a duration such as 90s or 5m", param_hint="--for") from None
+    length = duration_of("--for", duration)
     settings = load_settings(config, broker=broker)
     quiet = settings.log.model_copy(update={"level": "warning"})
     start_logging(settings.log if "level" in settings.log.model_fields_set else quiet)
@@ -34,6 +29,6 @@ def demo(
     async def main() -> None:
         from offkilter.app.demo import run_demo
 
-        await run_demo(settings, as_json, seconds)
+        await run_demo(settings, as_json, None if length is None else length.total_seconds())
 
     live(main())

@@ -1,5 +1,4 @@
-from offkilter.app.arguments import Broker, Config
-from offkilter.app.web.arguments import Comment, IncidentId
+from offkilter.app.arguments import Broker, Comment, Config, IncidentId
 
 
 def false_alarm(

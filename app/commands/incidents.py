@@ -9,6 +9,7 @@ def incidents(config: Config = None, broker: Broker = None, as_json: Json = Fals
     import sys
 
     from offkilter.agents.records import to_json
+    from offkilter.app.printing import printable
     from offkilter.app.settings import load_settings
     from offkilter.app.web.questions import Question
     from offkilter.app.web.terminal import local, with_workers
@@ -19,7 +20,7 @@ def incidents(config: Config = None, broker: Broker = None, as_json: Json = Fals
         settings, lambda workers: workers.ask(Question(about="incidents", limit=_MOST))
     )
     for each in found.incidents:
-        summary = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in each.summary)
+        summary = printable(each.summary)
         line = f"{each.incident[:_SHORT_ID]}  {each.severity:8}  {local(settings, each.since)}  {summary}"
         print(to_json(each).decode() if as_json else line)
     if missing:

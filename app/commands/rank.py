@@ -5,15 +5,10 @@ from offkilter.app.files.arguments import FileArguments, Files, reads_files
 @reads_files
 def rank(files: Files, config: Config = None, json: Json = False, *, file_arguments: FileArguments) -> None:
     """Rank the members of each group by risk, at the end of files."""
-    import sys
-
-    import msgspec
-
-    from offkilter.agents.derived.engine import DerivingEngine
     from offkilter.agents.engine.phrases import number
     from offkilter.agents.records import to_datetime
     from offkilter.app.playback import play
-    from offkilter.app.printing import local_time, print_table
+    from offkilter.app.printing import local_time, print_records, print_table
     from offkilter.models.errors import OffkilterError
 
     settings = file_arguments.load_settings(config)
@@ -21,13 +16,13 @@ def rank(files: Files, config: Config = None, json: Json = False, *, file_argume
         raise OffkilterError("there is nothing to rank: the configuration has no `groups`")
     for path in files:
         engine = play(path, settings, lambda readings, output: None)
-        assert isinstance(engine, DerivingEngine)
         if not (rankings := list(engine.rankings())):
             raise OffkilterError(f"{path}: no series fits the `match` of a group")
         for group, metric, time, members in rankings:
             if json:
-                record = {"group": group, "metric": metric, "time": to_datetime(time), "ranking": members}
-                sys.stdout.buffer.write(msgspec.json.encode(record) + b"\n")
+                print_records(
+                    [{"group": group, "metric": metric, "time": to_datetime(time), "ranking": members}]
+                )
                 continue
             rows = [
                 (str(place), member.device, *map(number, (member.value, member.change, member.risk)))

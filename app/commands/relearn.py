@@ -1,5 +1,4 @@
-from offkilter.app.arguments import Broker, Config
-from offkilter.app.web.arguments import Comment, Device, Metric
+from offkilter.app.arguments import Broker, Comment, Config, Device, Metric
 
 
 def relearn(

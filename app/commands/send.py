@@ -19,12 +19,10 @@ def send(
 ) -> None:
     """Publish files to the source topic."""
     import asyncio
-    import logging
 
     from offkilter.app import feed
     from offkilter.app.files import read
 
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     settings = file_arguments.load_settings(config, broker=broker, sources=topic and [{"topic": topic}])
     topic = feed.native_topic(settings)
     for file in files:

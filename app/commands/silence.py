@@ -2,8 +2,7 @@ from typing import Annotated
 
 import typer
 
-from offkilter.app.arguments import Broker, Config
-from offkilter.app.web.arguments import Comment, Device, Metric
+from offkilter.app.arguments import Broker, Comment, Config, Device, Metric
 
 
 def silence(

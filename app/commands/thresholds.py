@@ -28,7 +28,7 @@ def thresholds(
     from offkilter.app.printing import print_table
     from offkilter.models.errors import OffkilterError
 
-    settings = file_arguments.load_settings(config)
+    settings = file_arguments.load_settings(config).without_forecasts()
     if not any(scorer in (rule.scorers or {}) for rule in settings.rules):
         raise OffkilterError(f"no rule names the scorer {scorer!r}; add one, or choose another with --scorer")
 

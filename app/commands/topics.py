@@ -2,8 +2,7 @@ from typing import Annotated
 
 import typer
 
-from offkilter.app.arguments import Config
-from offkilter.app.commands.worker import Roles
+from offkilter.app.arguments import Config, Roles
 
 
 def topics(

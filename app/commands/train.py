@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from offkilter.app.arguments import Broker, Config
+from offkilter.app.arguments import Broker, Config, duration_of
 from offkilter.app.files.arguments import FileArguments, reads_files
 from offkilter.models.errors import OffkilterError
 
@@ -26,18 +26,11 @@ def train(
     """Fit each scorer whose rule names a `bundle`, from files or a topic's history, and write it there."""
     import asyncio
 
-    from pydantic import TypeAdapter
-
-    from offkilter.models.options import Duration
-
     if not files and not topic:
         raise OffkilterError("give files to learn from, or --topic NAME")
     if since and not topic:
         raise OffkilterError("--since goes with --topic")
-    try:
-        age = TypeAdapter(Duration).validate_python(since) if since else None
-    except ValueError:
-        raise OffkilterError(f"--since: {since!r} is not an age such as 12h, 7d or 2w") from None
+    age = duration_of("--since", since)
 
     from offkilter.app.files import read_labelled
     from offkilter.app.training.course import Course

@@ -1,15 +1,4 @@
-from typing import Annotated
-
-import typer
-
-from offkilter.app.arguments import Broker, Config
-
-Roles = Annotated[
-    str,
-    typer.Option(
-        "--roles", metavar="LIST", envvar="OFFKILTER_ROLES", help="Some of the three, with commas between."
-    ),
-]
+from offkilter.app.arguments import Broker, Config, Roles
 
 
 def worker(config: Config = None, broker: Broker = None, roles: Roles = "ingest,score,alert") -> None:

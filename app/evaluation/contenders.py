@@ -28,8 +28,7 @@ class Contender:
     """One way of scoring, with what it has cost and how far off its predictions were."""
 
     def __init__(self, name: str, settings: Settings) -> None:
-        unpublished = settings.forecasts.model_copy(update={"publish": False})
-        self.name, self._settings = name, settings.model_copy(update={"forecasts": unpublished})
+        self.name, self._settings = name, settings.without_forecasts()
         self.seconds, self.readings = 0.0, 0
         self.errors: dict[str, Floats] = defaultdict(lambda: np.zeros(2))
         """By metric: the sum of absolute errors, and their number."""

@@ -1,6 +1,5 @@
 """Reads one file from end to end: its tables, their readings, and those in order of time."""
 
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +17,7 @@ from offkilter.app.files.remarks import Remarks
 from offkilter.app.files.settings import FileOptions
 from offkilter.app.files.source import device_name, opened, tables
 from offkilter.app.files.table import Mask
+from offkilter.app.printing import warn
 from offkilter.models.errors import OffkilterError
 
 Labelled = tuple[Readings, Mask | None]
@@ -37,7 +37,7 @@ def read_file(path: Path, options: FileOptions, timezone: str) -> Iterator[Label
         except OffkilterError as error:
             raise OffkilterError(f"{shown}: {error}") from None
         for note in remarks.notes():
-            print(f"offkilter: {shown}: {note}", file=sys.stderr)
+            warn(f"{shown}: {note}")
         keys = [
             pack_series(series) for series, kept in zip(conversion.census.series, keep, strict=True) if kept
         ]

@@ -65,7 +65,7 @@ class _Picked:
 
 class Histories:
     def __init__(self, settings: Settings, archive: Archive) -> None:
-        self._settings = settings
+        self._settings = settings.without_forecasts()
         self._archive = archive
         self._watched: dict[tuple[bytes, int], _Picked] = {}
         self._turn = asyncio.Lock()

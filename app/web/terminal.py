@@ -1,7 +1,6 @@
 """The control commands. They talk to Kafka, whose access rights stand in for the page's token."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Any, TypeVar
@@ -36,7 +35,6 @@ def with_workers(settings: Settings, work: Callable[[Workers], Awaitable[T]]) ->
             following.cancel()
             return result
 
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     try:
         return asyncio.run(run())
     except TimeoutError:

@@ -131,7 +131,7 @@ def test_without_torch_it_says_what_to_install_and_trains_the_rest(run, tmp_path
         (["a.csv"], {"match": {"device": "x"}, "scorers": {"lstm": {"bundle": "b"}}}, "matches no series"),
         (["a.csv"], {"match": {"metric": "temp"}, "scorers": {"dbn": {"bundle": "b"}}}, "enough metrics"),
         (["a.csv", "--since", "7d"], {}, "--since goes with --topic"),
-        (["--topic", "t", "--since", "soon"], {}, "'soon' is not an age"),
+        (["--topic", "t", "--since", "soon"], {}, "--since: expected a duration"),
     ],
 )
 def test_bad_usage_names_the_cause(run, arguments, rule, reason):
