@@ -48,13 +48,16 @@ def web_address(url: str) -> str:
     return url
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 def _private(url: str) -> str:
     parts = urlsplit(web_address(url))
-    try:
-        local = ipaddress.ip_address(parts.hostname or "").is_loopback
-    except ValueError:
-        local = parts.hostname == "localhost"
-    if parts.scheme != "https" and not local:
+    if parts.scheme != "https" and not is_loopback(parts.hostname or ""):
         raise ValueError("must start with https://, because every request carries the credentials")
     return url.rstrip("/")
 

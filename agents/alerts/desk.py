@@ -48,10 +48,7 @@ class Desk:
         return None
 
     def acknowledged(self, incident: Incident) -> bool:
-        """To acknowledge a warning is not to have seen it turn critical."""
-        verdict = self.controls.verdict(incident.id)
-        seen = verdict.incident if verdict else None
-        return seen is not None and seen.severity in ("critical", incident.anomaly.severity)
+        return self.controls.standing(incident.anomaly) is not None
 
     def notice(self, incident: Incident, event: Event, route: Route | None) -> Notice:
         anomaly = incident.anomaly

@@ -103,16 +103,9 @@ class Dispatcher:
         self, lane: Lane[Any], notification: Notification, reference: str, connections: Connections
     ) -> None:
         """That a service took a message does not mean that it arrived."""
-        for wait in RECEIPT_WAITS:
-            await asyncio.sleep(wait)
-            try:
-                if await lane.channel.confirm(reference, connections):
-                    lane.report(notification, "delivered", time.time(), reference=reference)
-                    return
-            except DeliveryError as error:
-                if error.fault == "refused":
-                    log.warning("A message to %s did not arrive: %s", lane.name, error)
-                    lane.report(
-                        notification, "undelivered", time.time(), reference=reference, reason=str(error)
-                    )
-                    return
+        try:
+            if await lane.channel.await_receipt(reference, connections, RECEIPT_WAITS):
+                lane.report(notification, "delivered", time.time(), reference=reference)
+        except DeliveryError as error:
+            log.warning("A message to %s did not arrive: %s", lane.name, error)
+            lane.report(notification, "undelivered", time.time(), reference=reference, reason=str(error))

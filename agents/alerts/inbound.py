@@ -1,7 +1,6 @@
 """Alertmanager's webhook. Any worker takes a post, and hands it through Kafka to the active one."""
 
 import asyncio
-import hmac
 import time
 from collections.abc import Awaitable, Callable
 from typing import Literal
@@ -13,6 +12,7 @@ from offkilter.agents.alerts.gsm import fits_one_segment, simplify
 from offkilter.agents.alerts.settings import Inbound
 from offkilter.agents.alerts.state import Memo
 from offkilter.agents.alerts.wording import tidy
+from offkilter.agents.bearer import require_token
 from offkilter.agents.records import identify
 
 PATH = "/hooks/alertmanager"
@@ -61,14 +61,8 @@ def _memo(post: _Post, now: float) -> Memo:
 
 
 def receiver(inbound: Inbound, hand_over: Callable[[Memo], Awaitable[object]]) -> web.RouteDef:
-    expected = f"Bearer {inbound.token.get_secret_value()}".encode()
-
     async def receive(request: web.Request) -> web.Response:
-        given = request.headers.get("Authorization", "").encode(errors="replace")
-        if not hmac.compare_digest(given, expected):
-            raise web.HTTPUnauthorized(
-                text="a bearer token is needed", headers={"WWW-Authenticate": "Bearer"}
-            )
+        require_token(request, inbound.token, "a bearer token is needed")
         body = await request.clone(client_max_size=_LARGEST_POST).read()
         try:
             post = msgspec.json.decode(body, type=_Post)

@@ -48,14 +48,7 @@ async def _try(channel: Channel, sample: Notification, connections: Connections)
             await channel.deliver(replace(sample, lit=lit), connections)
             await asyncio.sleep(_LIT * lit)
     elif reference := await channel.deliver(sample, connections):
-        for wait in _RECEIPT_WAITS:
-            await asyncio.sleep(wait)
-            try:
-                if await channel.confirm(reference, connections):
-                    return
-            except DeliveryError as error:
-                if error.fault == "refused":
-                    raise
+        await channel.await_receipt(reference, connections, _RECEIPT_WAITS)
 
 
 async def try_channels(settings: AlertSettings) -> dict[str, str | None]:

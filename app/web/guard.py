@@ -1,11 +1,11 @@
 """Who may read, and who may change things."""
 
-import hmac
 import ipaddress
 from fnmatch import fnmatchcase
 
 from aiohttp import hdrs, web
 
+from offkilter.agents.bearer import require_token
 from offkilter.app.web.settings import Http
 
 # Plotly writes a style element. No script runs that this server did not send as a file.
@@ -46,17 +46,8 @@ def check_site(request: web.Request) -> None:
 def check_token(http: Http, request: web.Request) -> None:
     if http.token is None:
         raise web.HTTPForbidden(text="read-only: set OFFKILTER_HTTP__TOKEN to allow changes from here")
-    scheme, _, given = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
-    wanted = http.token.get_secret_value().encode()
-    if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(errors="replace"), wanted):
-        raise web.HTTPUnauthorized(
-            text="a change needs the token of `http.token`, sent as `Authorization: Bearer`",
-            headers={hdrs.WWW_AUTHENTICATE: "Bearer"},
-        )
-
-
-def is_loopback(host: str) -> bool:
-    return host == "localhost" or (_is_address(host) and ipaddress.ip_address(host).is_loopback)
+    refusal = "a change needs the token of `http.token`, sent as `Authorization: Bearer`"
+    require_token(request, http.token, refusal)
 
 
 def _is_address(host: str) -> bool:

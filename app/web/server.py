@@ -20,6 +20,7 @@ from offkilter.agents.kafka.producer import Producer
 from offkilter.agents.kafka.topics import UnreachableError
 from offkilter.agents.metrics.observed import Observed
 from offkilter.agents.metrics.scrape import Scraper
+from offkilter.agents.outbound import is_loopback
 from offkilter.app.settings import Settings, explain
 from offkilter.app.web import guard
 from offkilter.app.web.api import Api, reply
@@ -131,7 +132,7 @@ def _page() -> list[web.RouteDef]:
 def _gate(http: Http, worker: Observed, begun: asyncio.Event) -> Middleware:
     """Checks each request, and turns each failure into JSON that names the cause."""
     # Beyond loopback, Prometheus may know a worker by any name.
-    for_machines = ("/healthz", "/readyz", "/hooks/", *([] if guard.is_loopback(http.host) else ["/metrics"]))
+    for_machines = ("/healthz", "/readyz", "/hooks/", *([] if is_loopback(http.host) else ["/metrics"]))
 
     async def admit(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path.startswith(for_machines):

@@ -1,6 +1,8 @@
 """What every channel is: options, recipients, and one attempt to send."""
 
+import asyncio
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
@@ -54,6 +56,18 @@ class Channel(Options, ABC):
     async def confirm(self, reference: str, connections: Connections) -> bool:
         """Whether a message that the service took has arrived. Raises `DeliveryError` if it never will."""
         raise DeliveryError("unknown", "the service gives no receipts")
+
+    async def await_receipt(self, reference: str, connections: Connections, waits: Iterable[float]) -> bool:
+        """`confirm` after each wait, in seconds, until it is known. Raises only for a refusal."""
+        for wait in waits:
+            await asyncio.sleep(wait)
+            try:
+                if await self.confirm(reference, connections):
+                    return True
+            except DeliveryError as error:
+                if error.fault == "refused":
+                    raise
+        return False
 
 
 class RateLimit(Options):

@@ -137,7 +137,7 @@ function seriesHeading(series) {
   );
 }
 
-function incidentCard(incident, actions) {
+function incidentCard(incident) {
   const { since, ended, reason, device } = incident;
   const outcome = ended ? `closed after ${duration(since, ended)}: ${spoken(reason ?? "")}` : "still open";
   const scores = Object.entries(incident.scorers)
@@ -154,7 +154,6 @@ function incidentCard(incident, actions) {
     el("p", { class: "faint" }, `${spoken(incident.kind)} since ${moment(since)}, ${outcome}`),
     scores.length > 0 && el("p", { class: "faint" }, `Scores, anomalous above 1: ${scores.join(", ")}`),
     blamed.length > 0 && el("p", { class: "faint" }, "Most to blame:", blamed),
-    actions,
   );
 }
 
