@@ -17,6 +17,7 @@ from tests.agents.formats.decoding import NOON, decode, make_format, messages, r
 from tests.agents.formats.samples import expected_readings, samples
 
 VALUES = {"temp": 21.5, "flow": -3.25}
+IN_JSON = [name for name, encode in ENCODERS.items() if encode("pump-7", VALUES, NOON)[0][:1] in b"{["]
 
 ANY_JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8) | st.just(10**400),
@@ -134,7 +135,7 @@ def test_a_message_cut_short_anywhere_is_harmless(format):
         assert_harmless(format, good(format)[:end])
 
 
-@pytest.mark.parametrize("name", sorted(set(FORMATS) - {"influx-line", "otlp-proto", "confluent-avro"}))
+@pytest.mark.parametrize("name", IN_JSON)
 @given(place=st.integers(0, 1000), replacement=ANY_JSON)
 def test_json_with_any_part_replaced_is_harmless(name, place, replacement):
     def places(node):
