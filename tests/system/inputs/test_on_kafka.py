@@ -1,6 +1,7 @@
 """Every message format, derived metrics and groups, through Apache Kafka."""
 
 import json
+import math
 import re
 import signal
 import sys
@@ -47,6 +48,7 @@ def test_every_sample_gives_its_readings(pipeline, shared):
                 for index, time, value in zip(
                     frame.index, frame.time.tolist(), frame.value.tolist(), strict=True
                 )
+                if not math.isnan(value)
             )
 
         worker.process.wait_for(lambda: len(found()) >= len(expected), "every reading")
