@@ -7,9 +7,9 @@ from benchmarks.contenders import Offkilter
 from benchmarks.feed import Feed, Shape
 from benchmarks.trial import Trial, trial
 
-SERIES = (10_000, 100_000)
-STEPS = 40  # a series' state has its full size from its first reading
-CONFIG = {"checkpoints": {"readings": 10}}
+SERIES = (10_000, 100_000, 1_000_000)
+STEPS = 30  # a series' state has its full size from its first reading
+CONFIG = {"checkpoints": {"readings": 4}}
 
 
 def measure(broker: str) -> dict[str, str]:
