@@ -6,12 +6,15 @@ it costs 200 µs a message, and commits offsets whose outputs were never written
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable, Mapping
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
+import aiokafka.client
 import faust
 import faust.app.base
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.structs import OffsetAndMetadata
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP
@@ -26,6 +29,10 @@ _Result = TypeVar("_Result")
 _NEVER = 10**6  # seconds: Faust's recovery ends in silence when one of its waits times out
 _REBALANCE_MS = 60_000  # for every member to finish its batch
 _DISCOVERY_MS = 10_000  # how soon new partitions, and new topics that match a pattern, are seen
+
+# By default a broker makes any topic that a client asks about, with one partition and no compaction. That
+# would put a wrong topic in place of a deleted one, and aiokafka has no option to decline.
+aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 class Hooks(Protocol):
