@@ -141,12 +141,14 @@ class IngestRole(Role):
             for topic, count in self._counts.items()
         }
         trusted = time.monotonic() - link.outage_ended > OUTAGE_GRACE_SECONDS
+        # The first producer to come back moves the marks too. Only a backlog of held readings cannot wait.
+        moving = trusted or (self._fetched_from and any(link.lag().values()))
         for partition in link.positions:
             cursor = self._cursors[partition]
             if trusted and partition in link.caught_up:
                 cursor.mark = max(cursor.mark, link.caught_up[partition] - TRANSIT)
             if progress := sources.get(partition.topic):
-                progress.marks[partition.partition] = cursor.mark
+                progress.marks[partition.partition] = cursor.mark if moving else 0
                 progress.history_end = min(progress.history_end, cursor.history_end)
         return frames.Marks(moment, sources)
 
