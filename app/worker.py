@@ -16,7 +16,7 @@ from offkilter.agents.engine.output import SeriesView
 from offkilter.agents.ingest.role import IngestRole
 from offkilter.agents.kafka.adapter import Link
 from offkilter.agents.kafka.role import Role
-from offkilter.agents.kafka.topics import ROLES, UnreachableError, ensure_topics, needed_topics
+from offkilter.agents.kafka.topics import ROLES, DeletedError, UnreachableError, ensure_topics, needed_topics
 from offkilter.agents.readings import Readings
 from offkilter.agents.score.role import ScoreRole
 from offkilter.app.backlog import Backlog
@@ -95,16 +95,24 @@ class Worker:
             )
         except asyncio.CancelledError:
             log.info("Stopping")
-            stops = [asyncio.create_task(link.stop()) for link in self._links.values()]
-            done, unfinished = await asyncio.wait(stops, timeout=SAVE_SECONDS)
-            if unfinished:
-                log.warning("Stopping before all is saved; the next worker will repeat the rest")
-            for stop in done:
-                stop.result()
+            await self._save()
+            raise
+        except DeletedError as error:  # if it is the readings topic, what is unsaved cannot be repeated
+            for link in self._links.values():
+                link.abandon(error)
+            await self._save()
             raise
         finally:
             leaves = asyncio.gather(*(link.leave() for link in self._links.values()), return_exceptions=True)
             await asyncio.wait([leaves], timeout=LEAVE_SECONDS)
+
+    async def _save(self) -> None:
+        stops = [asyncio.create_task(link.stop()) for link in self._links.values()]
+        done, unfinished = await asyncio.wait(stops, timeout=SAVE_SECONDS)
+        if unfinished:
+            log.warning("Stopping before all is saved; the next worker will repeat the rest")
+        if failures := [error for stop in done if (error := stop.exception())]:
+            raise failures[0]
 
     def _make_engine(self) -> Engine:
         def elsewhere() -> int:

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Mapping
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import faust
@@ -17,8 +17,9 @@ from offkilter.agents.kafka.driver import App
 from offkilter.agents.kafka.fetcher import Fetcher
 from offkilter.agents.kafka.producer import RETRY_SECONDS, Producer
 from offkilter.agents.kafka.role import Role
-from offkilter.agents.kafka.settings import ClusterSettings
+from offkilter.agents.kafka.settings import OWN_TOPICS, ClusterSettings
 from offkilter.agents.kafka.tables import Recovered, Table
+from offkilter.agents.kafka.topics import DeletedError, Survey, check_counts, needed_topics, survey
 from offkilter.models.errors import OffkilterError
 
 log = logging.getLogger(__name__)
@@ -59,7 +60,11 @@ class Link:
         self._unsettled = asyncio.get_running_loop().create_future()
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._lookups: set[asyncio.Timeout] = set()
         self._stopping = False
+        own = {settings.topic(key) for key in OWN_TOPICS}
+        self._needed = own & {topic.name for topic in needed_topics(settings, [role])}
+        self._survey = Survey()
 
     # For roles.
 
@@ -129,21 +134,21 @@ class Link:
 
     async def bounds(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, tuple[int, int]]:
         """The first offset that each log still has, and the one after its last."""
-        async with asyncio.timeout(_LOOKUP_SECONDS):
+        async with self._lookup():
             first = await self._app.ask(lambda client: client.beginning_offsets(list(partitions)))
             ends = await self._app.ask(lambda client: client.end_offsets(list(partitions)))
         return {partition: (first[partition], ends[partition]) for partition in partitions}
 
     async def offset_at(self, partition: TopicPartition, milliseconds: int) -> int | None:
         """Of the first record with this timestamp or a later one."""
-        async with asyncio.timeout(_LOOKUP_SECONDS):
+        async with self._lookup():
             found = await self._app.ask(lambda client: client.offsets_for_times({partition: milliseconds}))
         return found[partition].offset if found[partition] else None
 
     async def commit(self, offsets: Mapping[TopicPartition, tuple[int, str]]) -> bool:
         """Offsets with their metadata. False if the group has moved on, or a topic has gone."""
         try:
-            async with asyncio.timeout(_LOOKUP_SECONDS):
+            async with self._lookup():
                 await self._app.commit_offsets({at: OffsetAndMetadata(*to) for at, to in offsets.items()})
         except (errors.CommitFailedError, TimeoutError):
             return False
@@ -173,6 +178,7 @@ class Link:
         self.spawn(self._app.start())
         self.spawn(self._feed(channel))
         self.spawn(self._watch())
+        self.spawn(self._watch_topics())
         await asyncio.shield(self._failure)
 
     async def stop(self) -> None:
@@ -182,6 +188,14 @@ class Link:
         if self._failure.done():
             self._failure.result()
 
+    def abandon(self, error: DeletedError) -> None:
+        """The role's next pause is its last. It may save, but nothing more is committed or looked up."""
+        self._stopping = True
+        self._fail(error)
+        for lookup in self._lookups:  # of a deleted topic, it would outlast the time for saving
+            if not lookup.expired():
+                lookup.reschedule(0)
+
     async def leave(self) -> None:
         self._stopping = True
         await self._app.leave()
@@ -189,6 +203,8 @@ class Link:
     # For the driver.
 
     async def on_revoked(self) -> None:
+        if self._reading:  # a deletion starts a rebalance, which would drop unsaved state
+            await self._check_topics()
         await self._pause()
 
     async def on_assigned(self, owned: set[TopicPartition]) -> None:
@@ -230,6 +246,17 @@ class Link:
                 if not error.retriable and not isinstance(error, errors.KafkaTimeoutError):
                     raise
             await asyncio.sleep(RETRY_SECONDS)
+
+    @asynccontextmanager
+    async def _lookup(self) -> AsyncIterator[None]:
+        if self._failure.done():
+            raise TimeoutError
+        async with asyncio.timeout(_LOOKUP_SECONDS) as limit:
+            self._lookups.add(limit)
+            try:
+                yield
+            finally:
+                self._lookups.discard(limit)
 
     async def _pause(self) -> None:
         self._settled.clear()
@@ -283,7 +310,26 @@ class Link:
             if not self.reachable:
                 self.progress = self.outage_ended = moment
             elif self.stuck:
-                raise OffkilterError(f"the {self.name} role has been stuck for {STALL_SECONDS} s")
+                behind = ", ".join(sorted(self._survey.out_of_sync))
+                hint = f"; these topics have replicas out of sync: {behind}" if behind else ""
+                raise OffkilterError(f"the {self.name} role has been stuck for {STALL_SECONDS} s{hint}")
+
+    async def _watch_topics(self) -> None:
+        """To a fetch, a deleted topic is only one with no leader, and it would wait for ever."""
+        while True:
+            await asyncio.sleep(_PROBE_SECONDS)
+            await self._check_topics()
+
+    async def _check_topics(self) -> None:
+        self._survey = await survey(self._recovery.client, self._needed)
+        try:
+            check_counts(self.settings, self._survey.counts)
+        except OffkilterError as error:  # Faust's assignor would fail on a bare assertion
+            self._fail(error)
+        if missing := self._survey.missing:
+            await asyncio.sleep(_WATCH_SECONDS)  # a broker may not yet have heard of a new topic
+            if missing := (await survey(self._recovery.client, missing)).missing:
+                self.abandon(DeletedError(f"the topic {min(missing)} has been deleted"))
 
     def _note_reachable(self, reachable: bool) -> None:
         if reachable and not self.reachable:

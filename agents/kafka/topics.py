@@ -3,11 +3,12 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from aiokafka import errors
+from aiokafka import AIOKafkaClient, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.protocol.metadata import MetadataRequest
 
 from offkilter.agents.kafka.security import UnreachableError as UnreachableError
 from offkilter.agents.kafka.security import any_broker, connection
@@ -24,6 +25,7 @@ _DAY_MS = 24 * 60 * _MINUTE_MS
 _REPLICATION = 3
 _RESULT_PARTITIONS = 6  # enough for a team's consumers to share; results are few beside readings
 _SETTLE_SECONDS = 30  # for a new topic to reach every broker's metadata
+_SURVEY_SECONDS = 3  # for one broker to let us log in, and answer
 
 
 def _kept(milliseconds: int) -> dict[str, str]:
@@ -49,6 +51,19 @@ class Topic:
     """The roles that need Read. Read and Write both imply Describe."""
     writers: Collection[str]
     config: dict[str, str] = field(default_factory=dict)
+
+
+class DeletedError(OffkilterError):
+    """One of our own topics has gone. What the roles have in memory is sound."""
+
+
+@dataclass
+class Survey:
+    missing: set[str] = field(default_factory=set)
+    counts: dict[str, int] = field(default_factory=dict)
+    """The partitions of each of the others."""
+    out_of_sync: set[str] = field(default_factory=set)
+    """Those with a replica that has fallen behind or is down."""
 
 
 def parse_roles(text: str) -> list[str]:
@@ -109,6 +124,25 @@ async def count_partitions(admin: AIOKafkaAdminClient, names: Collection[str]) -
         for topic in await admin.describe_topics()
         if topic["topic"] in names and topic["partitions"]
     }
+
+
+async def survey(client: AIOKafkaClient, names: Collection[str]) -> Survey:
+    """As the first broker to answer sees these topics. If none does, nothing is known to be wrong."""
+    found = Survey()
+    for broker in client.cluster.brokers():
+        with suppress(errors.KafkaError, TimeoutError):
+            async with asyncio.timeout(_SURVEY_SECONDS):
+                request = MetadataRequest(list(names), allow_auto_topic_creation=False)
+                reply = await client.send(broker.nodeId, request)
+            for code, name, *_, partitions in reply.topics:
+                if code == errors.UnknownTopicOrPartitionError.errno:
+                    found.missing.add(name)
+                if partitions:
+                    found.counts[name] = len(partitions)
+                if any(len(in_sync) < len(replicas) for _, _, _, replicas, in_sync, *_ in partitions):
+                    found.out_of_sync.add(name)
+            break
+    return found
 
 
 async def ensure_topics(settings: ClusterSettings, topics: list[Topic]) -> dict[str, int]:
