@@ -132,7 +132,10 @@ class Worker:
                 told = True
                 await asyncio.sleep(_RECONNECT_SECONDS)
             else:
-                return
+                break
+        if told:
+            for link in self._links.values():
+                link.outage_ended = time.monotonic()
 
     def _warm_up(self) -> None:
         """Load or compile the kernels now, while no partition waits and the probes are answered."""
