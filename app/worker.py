@@ -1,6 +1,7 @@
 """A worker: its roles, each a Faust agent in a group of its own, and the HTTP server, on one event loop."""
 
 import asyncio
+import faulthandler
 import gc
 import logging
 import time
@@ -14,7 +15,7 @@ from offkilter.agents.derived.engine import engine_for
 from offkilter.agents.engine.engine import Engine
 from offkilter.agents.engine.output import SeriesView
 from offkilter.agents.ingest.role import IngestRole
-from offkilter.agents.kafka.adapter import Link
+from offkilter.agents.kafka.adapter import STALL_SECONDS, Link
 from offkilter.agents.kafka.role import Role
 from offkilter.agents.kafka.topics import ROLES, DeletedError, UnreachableError, ensure_topics, needed_topics
 from offkilter.agents.readings import Readings
@@ -29,6 +30,8 @@ SAVE_SECONDS = 7  # of the 10 that a stop may take
 LEAVE_SECONDS = 1.5
 _RECONNECT_SECONDS = 2
 _REPORT_SECONDS = 10
+_PULSE_SECONDS = 2
+_STANDARD_ERROR = 2
 
 
 class Worker:
@@ -89,6 +92,7 @@ class Worker:
         """Until it is cancelled, when it saves its work, or until a role fails."""
         await asyncio.gather(self._reach_cluster(), asyncio.to_thread(self._warm_up))
         _prepare_memory()
+        pulse = asyncio.create_task(_exit_if_blocked())
         try:
             await asyncio.gather(
                 *(link.run(self._roles[name]) for name, link in self._links.items()), self._report()
@@ -103,6 +107,7 @@ class Worker:
             await self._save()
             raise
         finally:
+            pulse.cancel()
             leaves = asyncio.gather(*(link.leave() for link in self._links.values()), return_exceptions=True)
             await asyncio.wait([leaves], timeout=LEAVE_SECONDS)
 
@@ -157,6 +162,16 @@ class Worker:
             if report := self._backlog.report():
                 log.info("%s", report)
             await asyncio.sleep(_REPORT_SECONDS if self._backlog.seconds else _REPORT_SECONDS / 5)
+
+
+async def _exit_if_blocked() -> None:
+    """A call that never returns stops the roles' own watch too. This one needs no loop and no GIL."""
+    try:
+        while True:
+            faulthandler.dump_traceback_later(STALL_SECONDS + _PULSE_SECONDS, exit=True, file=_STANDARD_ERROR)
+            await asyncio.sleep(_PULSE_SECONDS)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
 
 
 def _prepare_memory() -> None:
