@@ -3,6 +3,7 @@
 import random
 import signal
 import time
+from contextlib import contextmanager
 
 import msgspec
 from confluent_kafka import OFFSET_END, TopicPartition
@@ -24,7 +25,7 @@ USER, PASSWORD = "worker", "only-for-this-test"
 LOGIN = {"tls": False, "sasl": {"mechanism": "PLAIN", "username": USER, "password": PASSWORD}}
 
 
-def cluster(folder, nodes):
+def cluster(folder, nodes, **more):
     """Workers log in, so that rights can be taken from them. The test itself uses the plain listener."""
     login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
     properties = {
@@ -36,8 +37,23 @@ def cluster(folder, nodes):
         "log.cleaner.backoff.ms": 1000,
         "log.cleaner.dedupe.buffer.size": 8 << 20,
         "log.segment.delete.delay.ms": 0,
+        **more,
     }
     return Cluster(folder, nodes, listeners={"SASL_PLAINTEXT": "SASL_PLAINTEXT"}, properties=properties)
+
+
+@contextmanager
+def denied(admin, operation, name, resource=ResourceType.TOPIC):
+    """The workers lose one right, and keep the others."""
+    where = resource, name, ResourcePatternType.LITERAL, f"User:{USER}", "*"
+    denial = *where, operation, AclPermissionType.DENY
+    for change in admin.create_acls(
+        [AclBinding(*where, AclOperation.ALL, AclPermissionType.ALLOW), AclBinding(*denial)]
+    ).values():
+        change.result()
+    yield
+    for change in admin.delete_acls([AclBindingFilter(*denial)]).values():
+        change.result()
 
 
 class Faults:
@@ -141,20 +157,11 @@ class Faults:
     def deny_writes(self):
         """Workers must exit with the cause, having passed over nothing that they could not write."""
         topic = self._pipeline.topic(self._chance.choice(["readings", "anomalies", "state"]))
-        where = ResourceType.TOPIC, topic, ResourcePatternType.LITERAL, f"User:{USER}", "*"
-        denial = *where, AclOperation.WRITE, AclPermissionType.DENY
-        admin = self._pipeline.admin
-        for change in admin.create_acls(
-            [AclBinding(*where, AclOperation.ALL, AclPermissionType.ALLOW), AclBinding(*denial)]
-        ).values():
-            change.result()
-        for worker in self.workers:
-            assert worker.process.wait(PATIENCE) == 1
-            last = worker.process.output.splitlines()[-1]
-            assert "cannot write" in last
-            assert topic in last
-        for change in admin.delete_acls([AclBindingFilter(*denial)]).values():
-            change.result()
+        with denied(self._pipeline.admin, AclOperation.WRITE, topic):
+            for worker in self.workers:
+                cause = worker.last_words(PATIENCE)
+                assert "cannot write" in cause
+                assert topic in cause
         self.workers = []
         self.settle()
 

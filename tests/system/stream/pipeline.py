@@ -42,6 +42,11 @@ class Worker:
             return False
         return True
 
+    def last_words(self, timeout=60):
+        """Wait for it to give up, and return the line that has the cause."""
+        assert self.process.wait(timeout) == 1
+        return self.process.output.splitlines()[-1]
+
     def wait_until_ready(self):
         self.process.wait_for(self.ready, "the worker to be ready", timeout=240)
         return self
@@ -61,7 +66,9 @@ class Pipeline:
             "topics": {"partitions": 3},
             "session_timeout": "6s",
         }
-        self.admin = AdminClient({"bootstrap.servers": broker, "log_level": 0})
+        self.admin = AdminClient(
+            {"bootstrap.servers": broker, "allow.auto.create.topics": False, "log_level": 0}
+        )
 
     def topic(self, ending):
         return f"{self.name}.{ending}"

@@ -15,8 +15,8 @@ def send(pipeline, seconds):
 
 
 def learnt(worker):
-    worker.wait_until_ready()
     """How many readings the series' state has seen."""
+    worker.wait_until_ready()
     return json.loads(worker.get("/api/series/state?device=tank&metric=level"))["readings"]
 
 
