@@ -28,6 +28,10 @@ def identify(*parts: str | int | float | None) -> str:
     return hashlib.blake2b(msgspec.msgpack.encode(parts), digest_size=12).hexdigest()
 
 
+def series_key(device: str, metric: str | None) -> bytes:
+    return to_json([device, metric])
+
+
 class Contributor(msgspec.Struct):
     metric: str
     share: float
@@ -105,4 +109,4 @@ class Forecast(msgspec.Struct, kw_only=True):
 
     @property
     def key(self) -> bytes:
-        return to_json([self.device, self.metric])
+        return series_key(self.device, self.metric)

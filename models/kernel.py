@@ -41,11 +41,14 @@ def _digest(name: str) -> str:
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile with Numba, cached on disk. Division by zero gives inf or NaN, as in NumPy."""
+    """Compile with Numba, cached on disk. Division by zero gives inf or NaN, as in NumPy.
+
+    One kernel is inlined in another, which spares counting references to the arrays that it is given.
+    """
     # Numba notices a change to the function's own file, but not to the kernels and constants that it
     # imports and compiles in. It names the cache after the function, so their digest goes in the name.
     function.__qualname__ += f"_{_digest(function.__module__)}"
-    return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
+    return cast(_Function, numba.njit(cache=True, error_model="numpy", forceinline=True)(function))
 
 
 def record(**fields: Any) -> np.dtype[Any]:

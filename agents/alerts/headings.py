@@ -1,43 +1,38 @@
 """Where each series is heading: the far end of its latest forecast."""
 
-from collections import OrderedDict
-from datetime import datetime
+from collections.abc import Collection
+from itertools import islice
 
 import msgspec
 
-from offkilter.agents.records import Anomaly, Point
+from offkilter.agents.alerts.state import Incident
+from offkilter.agents.records import Anomaly, Forecast, Point, series_key
 
-_MOST_SERIES = 100_000
-"""The stalest is dropped past this, which bounds the memory at about 50 MB."""
+_RECENT = 2000
+"""Forecasts kept of series with no incident, in case its record is yet to come."""
 
-
-class _Outline(msgspec.Struct):
-    device: str
-    metric: str
-    time: datetime
-    points: list[msgspec.Raw]
-
-
-_read_outline = msgspec.json.Decoder(_Outline).decode
-_read_point = msgspec.json.Decoder(Point).decode
+_read_forecast = msgspec.json.Decoder(Forecast).decode
 
 
 class Headings:
-    """They are not stored: a message without one lacks nothing that matters."""
+    """They are not stored: a message without one lacks nothing that matters. Few are ever decoded."""
 
     def __init__(self) -> None:
-        self._latest: OrderedDict[tuple[str, str | None], tuple[datetime, Point]] = OrderedDict()
+        self._latest: dict[bytes | None, bytes] = {}
 
-    def add(self, forecast: bytes) -> None:
-        outline = _read_outline(forecast)
-        if outline.points:
-            series = (outline.device, outline.metric)
-            self._latest[series] = (outline.time, _read_point(outline.points[-1]))
-            self._latest.move_to_end(series)
-            if len(self._latest) > _MOST_SERIES:
-                self._latest.popitem(last=False)
+    def add(self, key: bytes | None, forecast: bytes, incidents: Collection[Incident]) -> None:
+        self._latest.pop(key, None)
+        self._latest[key] = forecast
+        if len(self._latest) > 2 * (_RECENT + len(incidents)):
+            kept = {series_key(each.anomaly.device, each.anomaly.metric) for each in incidents}
+            kept.update(filter(None, islice(reversed(self._latest), _RECENT)))
+            self._latest = {key: value for key, value in self._latest.items() if key in kept}
 
     def of(self, anomaly: Anomaly) -> Point | None:
         """Only a forecast that has seen the incident begin says anything about it."""
-        made, point = self._latest.get((anomaly.device, anomaly.metric), (anomaly.since, None))
-        return point if point and made >= anomaly.since and point.time > anomaly.time else None
+        try:
+            forecast = _read_forecast(self._latest[series_key(anomaly.device, anomaly.metric)])
+            point = forecast.points[-1]
+            return point if forecast.time >= anomaly.since and point.time > anomaly.time else None
+        except (LookupError, ValueError, TypeError):  # there is none, or it is not one of ours
+            return None

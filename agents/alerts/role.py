@@ -67,9 +67,10 @@ class AlertRole(Role):
         now = time.time()
         for batch in sorted(batches, key=lambda each: self._uses[each.partition.topic] == "anomalies"):
             use = self._uses[batch.partition.topic]
-            for value in filter(None, batch.values):
+            for at, value in enumerate(batch.values):
                 try:
-                    _take(term.book, use, value, now)
+                    if value:
+                        _take(term.book, use, batch.key(at), value, now)
                 except (ValueError, OverflowError) as error:
                     log.warning("A record on %s is not one of ours: %s", batch.partition.topic, error)
         if term.partitions - self._link.resting <= self._link.caught_up.keys():
@@ -87,7 +88,7 @@ class AlertRole(Role):
         await self._link.producer.write([Record(self._settings.topic("inbox"), None, write_entry(memo), 0)])
 
 
-def _take(book: Book, use: str, value: bytes, now: float) -> None:
+def _take(book: Book, use: str, key: bytes | None, value: bytes, now: float) -> None:
     match use:
         case "anomalies":
             anomaly = _read_anomaly(value)
@@ -95,7 +96,7 @@ def _take(book: Book, use: str, value: bytes, now: float) -> None:
                 raise ValueError("its times have no offset")
             book.receive(anomaly, now)
         case "forecasts":
-            book.desk.headings.add(value)
+            book.desk.headings.add(key, value, book.desk.incidents.values())
         case "controls":
             book.control(read_control(value))
         case "inbox":

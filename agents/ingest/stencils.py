@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from offkilter.agents.formats.rejection import FAULTS
 from offkilter.agents.formats.times import NO_TIME, Time, to_micros
-from offkilter.agents.kafka.batch import Batch, Bytes
+from offkilter.agents.ingest.cutting import WORD, Lists, cut, is_null, is_repeat, words_of
+from offkilter.agents.kafka.batch import Batch
 from offkilter.models.kernel import Floats, Ints, Record, Records, kernel, record
 
 # Memory is reserved for these, and taken only as it is used. Once one is full, new shapes are decoded whole.
@@ -23,16 +24,11 @@ _WORDS = 1 << 25  # of eight bytes
 _KEYS = 1 << 22
 _LONGEST = 1 << 16  # bytes of a message; far under the format's own limits
 
-_STENCIL = record(start="i4", words="i4", readings="i4", keys="i4")
+_STENCIL = record(start="i4", words="i4", readings="i4", keys="i4", digest="u4")
 """Where its bytes are, how many values it has, and where their series' numbers are: 0 until it is learnt."""
-_TALLY = record(stencils="i8", words="i8", seed="u8", values="i8", value_bytes="i8", time_bytes="i8")
-
-_OTHER, _VALUE, _VALUES, _TIME = range(4)
-_QUOTE, _BACKSLASH, _COLON, _COMMA, _SPACE = b'"\\:, '
-_OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY = b"{}["
-_NAMES = tuple(int.from_bytes(name, "big") for name in (b"value", b"values", b"time"))
-_NULL = tuple(b"null")
-_IN_TOKEN = np.isin(np.arange(256), list(b"0123456789+-.Eetrufalsn"))
+_TALLY = record(stencils="i8", words="i8", seed="u8")
+_VALUE = record(message="i4", key="i4", moment="i4")
+"""Where a value that was cut out belongs. `moment` is its time's place in their list."""
 
 _parse_values = msgspec.json.Decoder(list[float | bool | None], strict=False).decode
 _parse_times = msgspec.json.Decoder(list[Time], strict=False).decode
@@ -56,12 +52,12 @@ _NOTHING = Found(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.in
 class Stencils:
     def __init__(self, timezone: str) -> None:
         self._timezone = timezone
-        self._slots = np.zeros(2 * _STENCILS, np.int32)
+        self._slots = np.zeros(1, np.int32)
         self._stencils = np.zeros(_STENCILS, _STENCIL)  # the first stands for no stencil
         self._words = np.zeros(_WORDS, np.uint64)
         self._keys = np.zeros(_KEYS, np.int32)
         self._keys_used = 1
-        self._tally = np.array([(1, 0, secrets.randbits(64), 0, 0, 0)], _TALLY)
+        self._tally = np.array([(1, 0, secrets.randbits(64))], _TALLY)
 
     def __len__(self) -> int:
         return int(self._tally["stencils"][0]) - 1
@@ -69,31 +65,32 @@ class Stencils:
     def read(self, messages: Batch) -> tuple[Found, Ints, NDArray[np.int32]]:
         """The readings of the messages whose stencils are learnt; then the others, and their stencils."""
         records = messages.records
-        room = int((records["headers"] - records["value"]).clip(8, _LONGEST).sum()) + 2
-        values, times = np.empty(room, np.uint8), np.empty(room, np.uint8)
-        shapes, source, key = (
-            np.empty(len(records), np.int32),
-            np.empty(room // 4, np.int64),
-            np.empty(room // 4, np.int32),
-        )
+        if (slots := 1 << (2 * (len(self) + len(records))).bit_length()) > len(self._slots):
+            self._slots = np.zeros(slots, np.int32)
+            _list_all(self._slots, self._stencils[: len(self) + 1])
+        room = int(np.minimum(records["headers"] - records["value"] + WORD, _LONGEST + WORD).sum()) + 2 * WORD
+        text, cuts = np.empty((3, room), np.uint8), np.empty(room // 4, _VALUE)
+        shapes, stamps = np.empty(len(records), np.int32), np.empty(len(records), np.int64)
         table = self._slots, self._stencils, self._words, self._keys, self._tally
-        _cut_all(np.frombuffer(messages.data, np.uint8), records, table, shapes, (values, times, source, key))
-        *_, count, value_bytes, time_bytes = self._tally[0].item()
+        count, moments, value_bytes, time_bytes = _cut_all(
+            words_of(messages.data), records, table, Lists(*map(words_of, text)), shapes, cuts, stamps
+        )
         learnt = self._stencils["keys"][shapes] > 0
         if count:
+            _, values, times = text
             values[0], values[value_bytes] = times[0], times[time_bytes] = b"[]"
-            known = np.flatnonzero(learnt)
             try:
                 value = np.fromiter(_parse_values(values[: value_bytes + 1].data), np.float64, count)
-                time = to_micros(
-                    _parse_times(times[: time_bytes + 1].data), messages.timestamps[known], self._timezone
-                )
+                time = to_micros(_parse_times(times[: time_bytes + 1].data), stamps[:moments], self._timezone)
             except FAULTS:
                 pass  # the format will say which message is at fault, and why
             else:
                 if time.max() != NO_TIME:
-                    others, source = np.flatnonzero(~learnt), source[:count]
-                    return Found(known[source], key[:count], time[source], value), others, shapes[others]
+                    others, cuts = np.flatnonzero(~learnt), cuts[:count]
+                    found = Found(
+                        cuts["message"].astype(np.int64), cuts["key"].copy(), time.take(cuts["moment"]), value
+                    )
+                    return found, others, shapes[others]
         return _NOTHING, np.arange(len(shapes)), np.where(learnt, np.int32(0), shapes)
 
     def learn(self, shapes: NDArray[np.int32], found: Found) -> None:
@@ -115,119 +112,49 @@ class Stencils:
 
 @kernel
 def _cut_all(
-    data: Bytes,
+    data: Records,
     records: Records,
     table: tuple[NDArray[np.int32], Records, NDArray[np.uint64], NDArray[np.int32], Records],
+    lists: Lists,
     shapes: NDArray[np.int32],
-    out: tuple[Bytes, Bytes, Ints, NDArray[np.int32]],
-) -> None:
-    """Find each message's stencil. For those that are learnt, add to two lists in JSON, and note for each
-    value which of those messages it is from, and its series."""
+    cuts: Records,
+    stamps: Ints,
+) -> tuple[int, int, int, int]:
+    """Find each message's stencil. For those that are learnt, list the values and the times in JSON.
+
+    Returns the number of values and of times, and the bytes of each list.
+    """
     slots, stencils, words, keys, tallies = table
-    values, times, source, key = out
-    tally = tallies[0]
-    shape = np.zeros(_LONGEST // 8 + 2, np.uint64)
-    letters = shape.view(np.uint8)
-    count = known = value_bytes = time_bytes = 0
+    count = moments = value_bytes = time_bytes = last_time = 0
     for at in range(len(records)):
-        start, end = records[at].value, records[at].headers
+        message = records[at]
         shapes[at] = 0
-        if not 8 <= end - start <= _LONGEST:
+        if message.headers - message.value > _LONGEST or message.headers >= len(data):
             continue
-        size, readings, value_end, time_end = _cut(
-            data, start, end, letters, values, value_bytes, times, time_bytes
+        size, readings, value_end, time_end = cut(
+            data, message.value, message.headers, lists, value_bytes, time_bytes
         )
         if not readings:
             continue
-        for byte in range(8):  # an end mark, then padding
-            letters[np.uint64(size + byte)] = 0 if byte else 255
-        shapes[at] = number = _find(shape, size // 8 + 1, readings, slots, stencils, words, tally)
+        shapes[at] = number = _find(lists.shape, size, readings, slots, stencils, words, tallies[0])
         first = stencils[number].keys
         if first:
+            # Neighbours often have the same time, which is then parsed once. A null stands for the stamp.
+            same = moments > 0 and is_repeat(lists.times, last_time, time_bytes, time_end)
+            if not same or (is_null(lists.times, last_time) and stamps[moments - 1] != message.time):
+                stamps[moments] = message.time
+                moments, last_time, time_bytes = moments + 1, time_bytes, time_end
             for reading in range(readings):
-                source[count], key[count] = known, keys[first + reading]
+                cuts[count].message, cuts[count].moment = at, moments - 1
+                cuts[count].key = keys[first + reading]
                 count += 1
-            known, value_bytes, time_bytes = known + 1, value_end, time_end
-    tally.values, tally.value_bytes, tally.time_bytes = count, value_bytes, time_bytes
-
-
-@kernel
-def _cut(
-    data: Bytes, at: int, end: int, shape: Bytes, values: Bytes, value_end: int, times: Bytes, time_end: int
-) -> tuple[int, int, int, int]:
-    """Copy a message to `shape`, but its values and its time, each after a comma, to their lists.
-
-    Returns the shape's size, the number of values and the lists' new ends. No values means it is unusual.
-    """
-    size = depth = readings = name = 0
-    field, timed = _OTHER, False
-    while at < end:
-        byte = data[np.uint64(at)]
-        shape[np.uint64(size)] = byte
-        at, size = at + 1, size + 1
-        if byte == _QUOTE:
-            name, first = 0, at
-            while at < end:
-                byte = data[np.uint64(at)]
-                shape[np.uint64(size)] = byte
-                at, size = at + 1, size + 1
-                if byte == _QUOTE:
-                    break
-                if byte == _BACKSLASH:
-                    return 0, 0, 0, 0
-                name = name << 8 | byte
-            name = name if at - first <= 7 else 0
-        elif byte == _COLON:
-            if depth == 1:
-                field = _OTHER
-                for known in range(3):
-                    field = known + 1 if name == _NAMES[known] else field
-            is_time = depth == 1 and field == _TIME
-            if is_time or (depth == 1 and field == _VALUE) or (depth == 2 and field == _VALUES):
-                while at < end and data[np.uint64(at)] == _SPACE:
-                    at += 1
-                first = at
-                if is_time and at < end and data[np.uint64(at)] == _QUOTE:
-                    at += 1
-                    while at < end and data[np.uint64(at)] != _QUOTE and data[np.uint64(at)] != _BACKSLASH:
-                        at += 1
-                    if at == end or data[np.uint64(at)] != _QUOTE:
-                        return 0, 0, 0, 0
-                    at += 1
-                else:
-                    while at < end and _IN_TOKEN[data[np.uint64(at)]]:
-                        at += 1
-                if at == first or (is_time and timed):
-                    return 0, 0, 0, 0
-                if is_time:
-                    time_end, timed = _append(times, time_end, data, first, at), True
-                else:
-                    value_end, readings = _append(values, value_end, data, first, at), readings + 1
-        elif byte == _OPEN_OBJECT:
-            depth += 1
-        elif byte == _CLOSE_OBJECT:
-            depth -= 1
-        elif byte == _OPEN_ARRAY:
-            return 0, 0, 0, 0
-    if not timed:
-        times[time_end] = _COMMA
-        for letter in range(4):
-            times[time_end + 1 + letter] = _NULL[letter]
-        time_end += 5
-    return size, readings, value_end, time_end
-
-
-@kernel
-def _append(items: Bytes, size: int, data: Bytes, start: int, end: int) -> int:
-    items[np.uint64(size)] = _COMMA
-    for at in range(end - start):
-        items[np.uint64(size + 1 + at)] = data[np.uint64(start + at)]
-    return size + 1 + end - start
+            value_bytes = value_end
+    return count, moments, value_bytes, time_bytes
 
 
 @kernel
 def _find(
-    shape: NDArray[np.uint64],
+    shape: Records,
     size: int,
     readings: int,
     slots: NDArray[np.int32],
@@ -238,24 +165,35 @@ def _find(
     """The stencil's number in a hash table with open addressing. A new one is added, if there is room."""
     digest = tally.seed
     for at in range(size):
-        digest = (digest ^ shape[at]) * np.uint64(0x9E3779B97F4A7C15)
+        digest = (digest ^ shape[np.uint64(WORD * at)].word) * np.uint64(0x9E3779B97F4A7C15)
         digest ^= digest >> np.uint64(29)
-    slot = np.int64(digest >> np.uint64(20)) & (len(slots) - 1)
+    short = np.int64(digest >> np.uint64(32))
+    slot = short & (len(slots) - 1)
     while slots[slot]:
-        number = slots[slot]
-        same = stencils[number].words == size
-        for at in range(size):
-            same = same and words[stencils[number].start + at] == shape[at]
+        stencil = stencils[slots[slot]]
+        same = stencil.digest == short and stencil.words == size
+        for at in range(size if same else 0):
+            same &= words[np.uint64(stencil.start + at)] == shape[np.uint64(WORD * at)].word
         if same:
-            return number
+            return slots[slot]
         slot = (slot + 1) & (len(slots) - 1)
     if tally.stencils == len(stencils) or tally.words + size > len(words):
         return 0
     slots[slot] = tally.stencils
-    stencil = stencils[tally.stencils]
-    stencil.start, stencil.words, stencil.readings = tally.words, size, readings
+    new = stencils[tally.stencils]
+    new.start, new.words, new.readings, new.digest = tally.words, size, readings, short
     for at in range(size):
-        words[tally.words + at] = shape[at]
+        words[tally.words + at] = shape[WORD * at].word
     tally.stencils += 1
     tally.words += size
     return slots[slot]
+
+
+@kernel
+def _list_all(slots: NDArray[np.int32], stencils: Records) -> None:
+    """The table is no larger than it need be, so that it stays in the processor's cache."""
+    for number in range(1, len(stencils)):
+        slot = stencils[number].digest & (len(slots) - 1)
+        while slots[slot]:
+            slot = (slot + 1) & (len(slots) - 1)
+        slots[slot] = number

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Self
 
 import cramjam
+import google_crc32c
 import numpy as np
 from aiokafka import TopicPartition, codec
 from aiokafka.record.util import decode_varint
@@ -21,6 +22,7 @@ from offkilter.models.kernel import Ints, Records, kernel, record
 Bytes = NDArray[np.uint8]
 
 _HEADER_BYTES = 61
+_SUMMED_BYTES = 40  # at the header's end, which the checksum covers along with the records
 _CODEC, _APPEND_TIME, _TRANSACTIONAL, _CONTROL = 7, 8, 16, 32  # bits of a batch's attributes
 _SNAPPY = 2
 _DECOMPRESS_INTO = {
@@ -32,7 +34,15 @@ _FETCH_UNPACKED_BYTES = 4 << 20  # of one partition; the rest is fetched again
 MAX_UNPACKED_BYTES = 64 << 20  # of one batch, since a compressed megabyte can hold gigabytes
 
 _HEADER = record(
-    offset="i8", next="i8", attributes="i8", time="i8", producer="i8", count="i8", start="i8", end="i8"
+    offset="i8",
+    next="i8",
+    attributes="i8",
+    time="i8",
+    producer="i8",
+    count="i8",
+    start="i8",
+    end="i8",
+    checksum="i8",
 )
 _RECORD = record(offset="i8", time="i8", key="i4", key_size="i4", value="i4", headers="i4", end="i4")
 
@@ -50,13 +60,13 @@ class Batch:
 
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
-        """It has the first one's `partition`."""
+        """It has the first one's `partition`. Its data is padded, so that it can be read by whole words."""
         records = np.concatenate([batch.records.view(np.uint8) for batch in batches]).view(_RECORD)
         starts = np.cumsum([0, *(len(batch.data) for batch in batches[:-1])], dtype=np.int32)
         shift = starts.repeat([len(batch) for batch in batches])
         for field in ("key", "value", "headers", "end"):
             records[field] += shift
-        return cls(batches[0].partition, records, b"".join(batch.data for batch in batches))
+        return cls(batches[0].partition, records, b"".join([*(batch.data for batch in batches), bytes(8)]))
 
     def __len__(self) -> int:
         return len(self.records)
@@ -84,7 +94,7 @@ class Batch:
         return self.records["key_size"] < 0
 
     def key(self, position: int) -> bytes | None:
-        start, size = int(self.records["key"][position]), int(self.records["key_size"][position])
+        _, _, start, size, *_ = self.records[position].item()
         return None if size < 0 else self.data[start : start + size]
 
     def headers(self, position: int) -> Sequence[tuple[str, bytes | None]]:
@@ -107,10 +117,10 @@ def unpack(
     `aborted` has the producer and first offset of each aborted transaction, as the broker lists them.
     """
     headers = np.empty(len(data) // _HEADER_BYTES, _HEADER)
-    found = _index_batches(np.frombuffer(data, np.uint8), _CRC_TABLE, headers)
-    if found < 0:
-        raise _damaged(partition, offset)
+    found = _index_batches(np.frombuffer(data, np.uint8), headers)
     headers = headers[:found]
+    if found < 0 or not _is_intact(data, headers):
+        raise _damaged(partition, offset)
     attributes = int(np.bitwise_or.reduce(headers["attributes"]))
     if attributes & _TRANSACTIONAL:
         _drop_aborted(headers, sorted(aborted, key=lambda transaction: -transaction[1]))
@@ -123,6 +133,11 @@ def unpack(
         raise _damaged(partition, offset)
     following = max(offset, int(headers["next"][-1])) if found else offset
     return Batch(partition, records[:count], data, skipped), following
+
+
+def _is_intact(data: bytes, headers: Records) -> bool:
+    spans = map(slice, (headers["start"] - _SUMMED_BYTES).tolist(), headers["end"].tolist())
+    return list(map(google_crc32c.value, map(data.__getitem__, spans))) == headers["checksum"].tolist()
 
 
 def _damaged(partition: TopicPartition, offset: int) -> OffkilterError:
@@ -147,7 +162,7 @@ def _drop_aborted(headers: Records, aborted: list[tuple[int, int]]) -> None:
 def _decompress(data: bytes, headers: Records) -> tuple[bytes, Records, list[range]]:
     room = memoryview(np.empty(_FETCH_UNPACKED_BYTES + MAX_UNPACKED_BYTES, np.uint8).data)
     ends, skipped, size = [0], [], 0
-    for number, (offset, following, attributes, _, _, count, start, end) in enumerate(headers.tolist()):
+    for number, (offset, following, attributes, _, _, count, start, end, _) in enumerate(headers.tolist()):
         try:
             if count:
                 size += _decompress_into(
@@ -173,34 +188,6 @@ def _decompress_into(compression: int, body: bytes, room: memoryview) -> int:
     return len(body)
 
 
-def _crc_table() -> NDArray[np.uint32]:
-    """For CRC-32C eight bytes at a time: line k has the remainder of each byte followed by k zeros."""
-    table = np.empty((8, 256), np.uint32)
-    remainder = np.arange(256, dtype=np.uint32)
-    for line in table:
-        for _ in range(8):
-            remainder = (remainder >> 1) ^ ((remainder & 1) * np.uint32(0x82F63B78))
-        line[:] = remainder
-    return table
-
-
-_CRC_TABLE = _crc_table()
-
-
-@kernel
-def _crc(data: Bytes, table: NDArray[np.uint32]) -> int:
-    crc = 0xFFFFFFFF
-    whole = len(data) // 8
-    for word in range(whole):
-        following = 0
-        for byte in range(8):
-            following ^= table[7 - byte, data[np.uint64(8 * word + byte)] ^ (crc >> 8 * byte & 255)]
-        crc = following
-    for at in range(8 * whole, len(data)):
-        crc = table[0, data[at] ^ (crc & 255)] ^ crc >> 8
-    return crc ^ 0xFFFFFFFF
-
-
 @kernel
 def _big_endian(data: Bytes, at: int, size: int) -> int:
     number = 0
@@ -224,7 +211,7 @@ def _varint(data: Bytes, at: int) -> tuple[int, int]:
 
 
 @kernel
-def _index_batches(data: Bytes, table: NDArray[np.uint32], headers: Records) -> int:
+def _index_batches(data: Bytes, headers: Records) -> int:
     """Returns the number of whole batches, or -1 if one is damaged. A fetch may end in part of one."""
     at = found = 0
     while at + 12 <= len(data):
@@ -233,9 +220,8 @@ def _index_batches(data: Bytes, table: NDArray[np.uint32], headers: Records) -> 
             break
         if end < at + _HEADER_BYTES or data[at + 16] != 2:
             return -1
-        if _crc(data[at + 21 : end], table) != _big_endian(data, at + 17, 4):
-            return -1
         header = headers[found]
+        header.checksum = _big_endian(data, at + 17, 4)
         header.offset = _big_endian(data, at, 8)
         header.attributes = data[at + 22]
         header.next = header.offset + _big_endian(data, at + 23, 4) + 1

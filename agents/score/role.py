@@ -33,6 +33,8 @@ from offkilter.models.options import SECOND
 log = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 5
+# Each fetch costs a call to every partition's engine, so old readings, which are in no hurry, may pile up.
+LIVE_PACE, BACKLOG_PACE, BACKLOG_AGE = 0.03, 0.4, 5 * SECOND
 _LARGE_BYTES = 20_000  # of frames: about a millisecond of work
 
 
@@ -46,8 +48,6 @@ class Bookmark(msgspec.Struct):
 
 
 class ScoreRole(Role):
-    pace = 0.03
-
     def __init__(self, settings: ClusterSettings, link: Link, make_engine: Callable[[], Engine]) -> None:
         self._settings, self._link, self._make_engine = settings, link, make_engine
         self._readings = settings.topic("readings")
@@ -127,6 +127,7 @@ class ScoreRole(Role):
             if len(batch.data) > _LARGE_BYTES:
                 await asyncio.sleep(0)  # HTTP and the other roles get a turn
         await self._link.producer.write(records)
+        self.pace = BACKLOG_PACE if oldest and now() - max(oldest) > BACKLOG_AGE else LIVE_PACE
         if oldest:
             LATENCY.observe(max(now() - min(oldest), 0) / SECOND)
         if self._saving is None or self._saving.done():

@@ -345,7 +345,8 @@ def test_a_message_says_where_the_value_is_heading_if_the_forecast_has_seen_the_
         forecast = Forecast(
             id="f", device="pump-7", metric="temp", time=made, model="m", level=0.9, points=points
         )
-        time.book.desk.headings.add(to_json(forecast))
+        desk = time.book.desk
+        desk.headings.add(forecast.key, to_json(forecast), desk.incidents.values())
         time.publish()
         return time.run()[0]
 
