@@ -4,14 +4,16 @@ import argparse
 import contextlib
 import os
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import traceback
+from collections import defaultdict
 from pathlib import Path
 
-from benchmarks import backlog, commands, live, memory, notification, recovery, scorers, soak
+from benchmarks import backlog, commands, live, notification, recovery, scorers, soak
 from benchmarks.contenders import Offkilter, Peer
 from benchmarks.encoders import ENCODERS
 from benchmarks.feed import Shape
@@ -21,6 +23,8 @@ from offkilter.models.scorers import DEFAULT_SCORERS
 Z_SCORE = {"rules": [{"scorers": ["zscore"]}]}
 NO_DBN = {"rules": [{"scorers": [name for name in DEFAULT_SCORERS if name != "dbn"]}]}
 TEN = Shape(metrics=10)
+# One checkpoint of a million series takes a hundred million readings.
+LARGE = Offkilter(warm_up=45, checkpoints=1)
 
 # Neighbours with the same shape share one feed.
 BACKLOGS = {
@@ -35,13 +39,12 @@ BACKLOGS = {
     "ten-metrics": ("Offkilter, ten metrics a message, DBN on", Offkilter(), TEN),
     "ten-readings": ("Offkilter, ten metrics a message, DBN off", Offkilter(NO_DBN), TEN),
     "one-series": ("Offkilter, default scorers", Offkilter(), Shape(1)),
-    "100k-series": ("Offkilter, default scorers", Offkilter(), Shape(100_000)),
-    "million-series": ("Offkilter, default scorers", Offkilter(), Shape(1_000_000)),
+    "100k-series": ("Offkilter, default scorers", LARGE, Shape(100_000)),
+    "million-series": ("Offkilter, default scorers", LARGE, Shape(1_000_000)),
 }
 FORMATS = {f"{name}:{metrics}": Shape(1000, metrics, name) for metrics in (1, 10) for name in ENCODERS}
 ON_KAFKA = {
     "live": live.measure,
-    "memory": memory.measure,
     "notification": notification.measure,
     "recovery": recovery.measure,
     "soak": soak.measure,
@@ -69,26 +72,28 @@ def table(rows: list[dict[str, str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def run(chosen: set[str], broker: str) -> list[str]:
+def medians(rounds: list[dict[str, float]]) -> dict[str, str]:
+    rates = [each["Readings per CPU-second"] for each in rounds]
+    middle = {name: f"{statistics.median(each[name] for each in rounds):,.0f}" for name in rounds[0]}
+    return middle | {"Per CPU-second, each round": " ".join(f"{rate:,.0f}" for rate in rates)}
+
+
+def run(chosen: set[str], broker: str, rounds: int) -> list[str]:
     """Prints the tables, and returns the rows that failed."""
-    rates: list[dict[str, str]] = []
+    timed: dict[tuple[str, Shape], list[dict[str, float]]] = defaultdict(list)
     others: list[dict[str, str]] = []
     printed, failed = [], []
-    for row in [row for row in ROWS if row in chosen]:
+    again = [row for row in BACKLOGS if row in chosen] * (rounds - 1)
+    for row in [*again, *(row for row in ROWS if row in chosen)]:
         start = time.monotonic()
         try:
             if row in BACKLOGS:
                 title, contender, shape = BACKLOGS[row]
                 result = backlog.measure(contender, shape, broker)
-                rates.append({"Kafka to Kafka": title, **result})
+                timed[title, shape].append(result)
             elif shape := FORMATS.get(row):
                 result = backlog.measure_format(shape, broker)
-                rates.append(
-                    {
-                        "Kafka to Kafka": f"Offkilter, {shape.format}, metrics a device: {shape.metrics}",
-                        **result,
-                    }
-                )
+                timed[f"Offkilter, {shape.format}, metrics a device: {shape.metrics}", shape].append(result)
             elif row in SCRIPTS:
                 result = subprocess.check_output([sys.executable, "-m", f"benchmarks.{row}"], text=True)
                 printed.append(result)
@@ -100,6 +105,7 @@ def run(chosen: set[str], broker: str) -> list[str]:
             failed.append(row)
         else:
             print(f"{row}, in {time.monotonic() - start:.0f} s: {result}", file=sys.stderr)
+    rates = [{"Kafka to Kafka": title, **medians(results)} for (title, _), results in timed.items()]
     print("\n".join([table(rows) for rows in (rates, others) if rows] + printed))
     return failed
 
@@ -115,6 +121,7 @@ def main() -> None:
         "rows", nargs="*", metavar="ROW", help="rows or groups; by default, headline and rest"
     )
     parser.add_argument("--broker", metavar="HOST:PORT", help="a one-node Kafka that is already running")
+    parser.add_argument("--rounds", type=int, default=1, help="of the contenders in turn, for their medians")
     arguments = parser.parse_args()
     chosen = {row for name in arguments.rows or ["headline", "rest"] for row in GROUPS.get(name, [name])}
     if unknown := chosen - set(ROWS):
@@ -131,7 +138,7 @@ def main() -> None:
             broker = stack.enter_context(
                 Cluster(folder, properties=properties, java_options=LONG_LIVED)
             ).address
-        if failed := run(chosen, broker):
+        if failed := run(chosen, broker, arguments.rounds):
             sys.exit(f"These rows failed: {' '.join(failed)}")
 
 

@@ -7,7 +7,6 @@ from benchmarks.encoders import source_format
 from benchmarks.feed import Feed, Shape
 from benchmarks.trial import InvalidRunError, Trial, trial
 
-CHECKPOINTS = 3
 PILOT_SECONDS = 1.0
 LEAST_SECONDS = 4.0
 ATTEMPTS = 3
@@ -19,45 +18,46 @@ shared_feed = lru_cache(maxsize=1)(Feed)
 def top_rate(run: Trial) -> float:
     """Readings a second by the wall clock, from backlogs that grow until one takes long enough to tell."""
     readings = 1.0
-    while (pilot := run.backlog(run.take(readings))).wall < PILOT_SECONDS:
+    while (pilot := run.backlog(readings)).wall < PILOT_SECONDS:
         readings = pilot.readings * min(5, 1.5 * PILOT_SECONDS / pilot.wall)
     return pilot.readings / pilot.wall
 
 
-def measure(contender: Offkilter | Peer, shape: Shape, broker: str) -> dict[str, str]:
+def measure(contender: Offkilter | Peer, shape: Shape, broker: str) -> dict[str, float]:
     with trial(contender, shared_feed(shape), broker) as run:
         run.warm_up()
         rate = top_rate(run)
-        readings = max(contender.readings_for(CHECKPOINTS, shape.series, rate), rate * LEAST_SECONDS)
+        readings = max(contender.readings_for(shape.series, rate), rate * LEAST_SECONDS)
         for _ in range(ATTEMPTS):
-            used = run.backlog(run.take(readings))
-            if used.checkpoints >= CHECKPOINTS:
+            used = run.backlog(readings)
+            if used.checkpoints >= contender.checkpoints:
                 break
-            readings *= (CHECKPOINTS + 1) / max(used.checkpoints, 1)
+            readings *= (contender.checkpoints + 1) / max(used.checkpoints, 1)
         else:
             raise InvalidRunError(f"only {used.checkpoints:.1f} checkpoints completed")
-        if not used.anomalies:
+        # A peer's plain z-score loses sight of the faults once it has learnt the daily cycle's range.
+        if not (used if isinstance(contender, Offkilter) else run.usage()).anomalies:
             raise InvalidRunError("no fault was found")
         if isinstance(contender, Offkilter) and not used.forecasts:
             raise InvalidRunError("no forecast was published")
         return {
-            "Series": f"{shape.series:,}",
+            "Series": shape.series,
             "Readings per CPU-second": _rounded(used.readings / used.cpu),
             "Per second": _rounded(used.readings / used.wall),
-            "Readings timed": f"{used.readings:,}",
-            "Checkpoints": f"{int(used.checkpoints)}",
-            "Anomaly records": f"{used.anomalies:,}",
-            "Forecasts": f"{used.forecasts:,}",
-            "Memory, MB": f"{run.memory() / 1e6:,.0f}",
+            "Readings timed": used.readings,
+            "Checkpoints": int(used.checkpoints),
+            "Anomaly records": used.anomalies,
+            "Forecasts": used.forecasts,
+            "Peak memory, MB": run.peak_memory() / 1e6,
         }
 
 
-def measure_format(shape: Shape, broker: str) -> dict[str, str]:
+def measure_format(shape: Shape, broker: str) -> dict[str, float]:
     with source_format(shape.format) as options:
         return measure(
             Offkilter({"topics": {"partitions": FORMAT_PARTITIONS}}, format=options), shape, broker
         )
 
 
-def _rounded(rate: float) -> str:
-    return f"{float(f'{rate:.3g}'):,.0f}"
+def _rounded(rate: float) -> float:
+    return float(f"{rate:.3g}")

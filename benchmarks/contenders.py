@@ -15,6 +15,7 @@ from deploy.programs import jars, once, program
 from offkilter.agents.kafka.settings import Checkpoints, Topics
 
 RUNNERS = Path(__file__).with_name("runners")
+CHECKPOINTS = 3  # that must complete while a contender is timed
 PEER_CHECKPOINT_SECONDS = 5  # Quix Streams' default. Faust's is 2.8 and Kafka Streams' 30.
 
 
@@ -27,14 +28,17 @@ class Offkilter:
     workers: int = 1
     warm_up: int = 300
     """Readings a series."""
+    checkpoints: int = CHECKPOINTS
 
     @property
     def partitions(self) -> int:
         return Topics(**self.config.get("topics", {})).partitions
 
-    def readings_for(self, checkpoints: int, series: int, rate: float) -> float:
+    def readings_for(self, series: int, rate: float) -> float:
         pace = Checkpoints()
-        return (checkpoints + 0.5) * max(pace.readings * series, pace.least_gap.total_seconds() * rate)
+        return self.checkpoints * max(
+            1.05 * pace.readings * series, 1.15 * pace.least_gap.total_seconds() * rate
+        )
 
     def command(self, broker: str, name: str, folder: Path, port: int) -> Sequence[object]:
         config = {
@@ -54,9 +58,10 @@ class Peer:
     warm_up: int
     """Readings a series. No peer's cost depends on it, so the slow ones get few."""
     workers = 1
+    checkpoints = CHECKPOINTS
 
-    def readings_for(self, checkpoints: int, series: int, rate: float) -> float:
-        return (checkpoints + 0.5) * PEER_CHECKPOINT_SECONDS * rate
+    def readings_for(self, series: int, rate: float) -> float:
+        return (self.checkpoints + 0.5) * PEER_CHECKPOINT_SECONDS * rate
 
     def command(self, broker: str, name: str, folder: Path, port: int) -> Sequence[object]:
         arguments = [broker, name, PEER_CHECKPOINT_SECONDS, self.warm_up, PARTITIONS]

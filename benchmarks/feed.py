@@ -17,9 +17,11 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from benchmarks.encoders import ENCODERS
 from offkilter.app.simulator.devices import SINGLE_METRIC
 from offkilter.app.simulator.fleet import FAULT_STEPS, Fleet
+from offkilter.models.options import MINUTE, SECOND
 
 PARTITIONS = 8
 REQUEST_MESSAGES = 10_000  # about 100 KB a partition, as a busy producer sends
+KEPT_SERIES = 10_000
 FAULT_RATE = 1 / 10_000  # a device a step: at any time one device in 200 has a fault
 
 Report = tuple[bytes, Sequence[bytes]]
@@ -50,6 +52,7 @@ class Feed:
         self.fleet = Fleet(
             devices,
             kinds=SINGLE_METRIC if shape.metrics == 1 else ["turbine"],
+            step=MINUTE if devices > 1 else SECOND,  # or a lone series would run into the future
             calm=0,
             fault_rate=FAULT_RATE,
             fault_kinds=[kind for kind in FAULT_STEPS if kind != "silent"],  # every step is equally long
@@ -57,14 +60,17 @@ class Feed:
         )
         self._steps_at_once = max(1, REQUEST_MESSAGES // devices)
         self._unbuilt = self._reports()
-        self._built: list[Request] = []
+        self._built: dict[int, Request] = {}
+        self._next = 0
         self.request_readings = REQUEST_MESSAGES * shape.metrics
 
     def requests(self, start: int, stop: int) -> list[Request]:
-        """These stretches of the stream, each of `request_readings`. They are kept for the next runner."""
-        while len(self._built) < stop:
-            self._built.append(self._request(islice(self._unbuilt, REQUEST_MESSAGES)))
-        return self._built[start:stop]
+        """These stretches of the stream, each of `request_readings`. A small fleet's can be had again."""
+        for number in range(self._next, stop):
+            self._built[number] = self._request(islice(self._unbuilt, REQUEST_MESSAGES))
+        self._next = max(self._next, stop)
+        fetch = self._built.get if self.shape.series <= KEPT_SERIES else self._built.pop
+        return list(map(fetch, range(start, stop)))
 
     def singles(self, count: int) -> list[Request]:
         """The messages after the last stretch built, each in a request and batch of its own."""

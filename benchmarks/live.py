@@ -16,7 +16,7 @@ from benchmarks.trial import InvalidRunError, Trial, trial
 from offkilter.agents.records import to_micros
 
 SHAPE = Shape(series=REQUEST_MESSAGES)  # so that a request is one step of the fleet
-LATENCY_STEPS = 300
+LATENCY_STEPS = 400
 TRICKLE_RATE = 2000  # messages a second
 TRICKLE_SECONDS = 10
 IDLE_SECONDS = 10
@@ -27,6 +27,7 @@ def measure(broker: str) -> dict[str, str]:
     with trial(Offkilter(), Feed(SHAPE), broker) as run:
         run.wait_until_ready()
         results = {"A worker's start, until ready": f"{time.monotonic() - run.started:.1f} s"}
+        results["Its peak memory, with no series"] = f"{run.peak_memory() / 1e6:.0f} MB"
         run.warm_up()
         results |= _latency(run, top_rate(run) / 2)
         results |= _trickle(run)

@@ -7,8 +7,8 @@ import signal
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -21,6 +21,7 @@ from benchmarks.feed import PARTITIONS, Feed, Request, Sender
 from deploy.processes import Process, free_port, wait_for
 
 PATIENCE = 1800  # seconds for a backlog to drain
+STRETCH = 15_000_000  # readings, which take about a gigabyte
 SCORING = re.compile("^offkilter_partitions [1-9]", re.MULTILINE)
 
 
@@ -73,8 +74,7 @@ class Trial:
 
     def warm_up(self) -> None:
         self.wait_until_ready()
-        self.sender.send(*self.take(self.contender.warm_up * self.feed.shape.series))
-        self.drain()
+        self.backlog(self.contender.warm_up * self.feed.shape.series)
         if isinstance(self.contender, Offkilter):
             scrapes = "".join(self.get("/metrics", worker) for worker in range(len(self.ports)))
             counts = re.findall(
@@ -94,15 +94,24 @@ class Trial:
                 lambda n=worker: self.get("/readyz", n) and SCORING.search(self.get("/metrics", n))
             )
 
-    def backlog(self, requests: Sequence[Request]) -> Usage:
-        """Hold the contender still while its backlog is written, then time it until every reading is done."""
-        self._signal(signal.SIGSTOP)
-        self.sender.send(*requests)
-        self._note_commit()
-        before = self.usage()
-        self._signal(signal.SIGCONT)
-        self.drain()
-        return self.usage() - before
+    def backlog(self, readings: float) -> Usage:
+        """Hold the contender still while its backlog is written, then time it until every reading is done.
+
+        One too long to keep in memory comes in stretches. What is done between them counts as CPU time too.
+        """
+        before, wall = None, 0.0
+        for start in range(0, math.ceil(readings), STRETCH):
+            requests = self.take(min(readings - start, STRETCH))
+            self._signal(signal.SIGSTOP)
+            self.sender.send(*requests)
+            if before is None:
+                self._note_commit()
+                before = self.usage()
+            began = time.monotonic()
+            self._signal(signal.SIGCONT)
+            self.drain()
+            wall += time.monotonic() - began
+        return replace(self.usage() - before, wall=wall)
 
     def drain(self) -> None:
         def done() -> bool:
@@ -123,6 +132,10 @@ class Trial:
 
     def memory(self) -> int:
         return sum(process.memory_info().rss for process in self._family())
+
+    def peak_memory(self) -> int:
+        statuses = "".join(Path(f"/proc/{process.pid}/status").read_text() for process in self._family())
+        return 1024 * sum(map(int, re.findall(r"VmHWM:\s*(\d+)", statuses)))
 
     def _family(self) -> Iterator[psutil.Process]:
         for process in self.processes:

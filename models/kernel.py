@@ -27,9 +27,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 @cache
 def _digest(name: str) -> str:
-    """Of a module's source, and of the constants and kernels that it has imported."""
+    """Of a module's source and this one's, and of the constants and kernels that it has imported."""
     module = sys.modules[name]
-    parts = [Path(module.__file__ or "").read_text(encoding="utf-8")]
+    parts = [Path(file or "").read_text(encoding="utf-8") for file in (module.__file__, __file__)]
     for value in vars(module).values():
         if isinstance(value, int | float):
             parts.append(repr(value))

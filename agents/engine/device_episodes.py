@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offkilter.agents.engine.episodes import REMINDER
+from offkilter.agents.engine.incidents import REMINDER
 from offkilter.models.calibration import CRITICAL
 from offkilter.models.kernel import Floats, Ints, Record, Records, kernel, record
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from offkilter.agents.engine.incidents import REMINDER
 from offkilter.models.calibration import CRITICAL
 from offkilter.models.kernel import Ints, Record, Records, kernel, record
 from offkilter.models.options import DAY, HOUR
@@ -12,7 +13,6 @@ SETTLED_TIME, SETTLED_LEAST, SETTLED_MOST = DAY, 6, 60  # at another one
 SETTLING = 2  # times that, if slow models are still surprised and no single reading is
 SHIFT_READINGS = 8  # in a row on the far side of the old level make it a shift
 WORSE = 1.25  # times the score last announced
-REMINDER = HOUR
 ERROR_MEMORY = 200  # readings
 
 EPISODE = record(

@@ -1,15 +1,15 @@
 """The open incidents, and the records that tell of them. Every detector reports through here."""
 
 from collections.abc import Iterable, Iterator
-from datetime import timedelta
 from typing import Any
 
 import msgspec
 
 from offkilter.agents.readings import Labels
-from offkilter.agents.records import Anomaly, identify, to_datetime
+from offkilter.agents.records import Anomaly, identify, to_datetime, to_micros
+from offkilter.models.options import HOUR
 
-REMINDER = timedelta(hours=1)
+REMINDER = HOUR  # between the records of an incident that does not change
 FALSE_ALARM_MARGIN = 1.5  # times the score of a false alarm, up to which its like stays quiet
 UNSCORED_KINDS = ("silent", "stuck", "out_of_range", "breach")
 
@@ -59,7 +59,7 @@ class Incidents:
             incident, seq = identify(device, metric, track, time, fields.get("value")), 0
         else:
             same = (last.kind, last.severity, last.direction) == (kind, fields["severity"], direction)
-            if same and not force and moment - last.time < REMINDER:
+            if same and not force and time - to_micros(last.time) < REMINDER:
                 return
             incident, seq = last.incident, last.seq + 1
         record = Anomaly(

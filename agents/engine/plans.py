@@ -12,7 +12,7 @@ from offkilter.models.conditioning import COUNTER, GAUGE, UNDECIDED
 from offkilter.models.kernel import record
 from offkilter.models.options import micros
 from offkilter.models.scorer import Scorer
-from offkilter.models.scorers import DEFAULT_SCORERS, make_scorers, scorer_names
+from offkilter.models.scorers import DEFAULT_SCORERS, make_scorers
 
 NEVER = 1 << 61
 """A span of µs that no two times are apart, and that can be added to any time."""
@@ -59,7 +59,7 @@ class Plans:
         named = self._plans[number].scorers
         if named is not None:
             return named
-        self._defaults = self._defaults or make_scorers([n for n in DEFAULT_SCORERS if n in scorer_names()])
+        self._defaults = self._defaults or make_scorers(DEFAULT_SCORERS)
         return self._defaults
 
     def number_of(self, series: Series) -> int:

@@ -1,5 +1,6 @@
 """A number for each series, so that its names are checked, packed and hashed once."""
 
+import math
 from array import array
 from collections.abc import Sequence
 
@@ -13,6 +14,9 @@ from offkilter.agents.readings import Series, pack_series, unpack_series
 
 FAULTY = -1
 _SPARE_STENCILS = 100_000
+# It is made anew, to forget devices that have gone, once it has grown this much past its first few minutes.
+_SETTLING_SECONDS, _GROWTH, _SPARE_SERIES = 600, 1.25, 1000
+_MOST_BYTES = 1 << 30
 
 
 class Catalog(dict[bytes, int]):
@@ -20,13 +24,13 @@ class Catalog(dict[bytes, int]):
 
     def __init__(self, partitions: int, timezone: str) -> None:
         self.packed: list[bytes] = []
-        self.size = 0
-        """Roughly, in bytes."""
         self.stencils = Stencils(timezone)
         """They hold this catalog's numbers."""
         self._timezone = timezone
         self._count = partitions
         self._partitions = array("H")
+        self._bytes = 0
+        self._first_used = self._most_series = math.inf
 
     def __missing__(self, packed: bytes) -> int:
         if not packed or fault_in(series := unpack_series(packed)):
@@ -34,8 +38,14 @@ class Catalog(dict[bytes, int]):
         self[packed] = number = len(self.packed)
         self.packed.append(packed)
         self._partitions.append(partition_of(series[0], self._count))
-        self.size += 150 + len(packed)
+        self._bytes += 150 + len(packed)
         return number
+
+    def is_stale(self, now: float) -> bool:
+        self._first_used = min(self._first_used, now)
+        if now - self._first_used > _SETTLING_SECONDS:
+            self._most_series = min(self._most_series, _GROWTH * len(self) + _SPARE_SERIES)
+        return len(self) > self._most_series or self._bytes > _MOST_BYTES
 
     def prune(self) -> None:
         """Stencils that far outnumber series are of messages that never repeat, as with a field for an id."""

@@ -120,7 +120,7 @@ def _string_end(data: Records, at: int, end: int) -> int:
         # Taking 1 from each byte sets the top bit of the first one that is zero, and of none before it.
         zeros = ((quotes - _ONES) & ~quotes | (escapes - _ONES) & ~escapes) & _ONES * np.uint64(128)
         if zeros:
-            at += np.int64(trailing_zeros(zeros)) // 8
+            at += np.int64(trailing_zeros(zeros)) // 8  # type: ignore[assignment, call-arg]
             return at if at < end and data[np.uint64(at)].byte == _QUOTE else -1
         at += WORD
     return -1

@@ -8,6 +8,7 @@ from aiokafka import TopicPartition
 from numpy.typing import NDArray
 
 from offkilter.agents import frames
+from offkilter.agents.derived.copies import original_of
 from offkilter.agents.formats.base import Decoded, Messages
 from offkilter.agents.formats.limits import fault_in
 from offkilter.agents.formats.native import Native
@@ -57,7 +58,7 @@ class Framer:
             rows = np.empty(len(found.message), frames.ROW)
             _fill(rows, common, *found)
             if (ahead := found.time > self._now + micros(source.max_ahead)).any():
-                self.rejected += [self._ahead(source, row) for row in rows[ahead]]
+                self.rejected += filter(None, (self._ahead(source, row) for row in rows[ahead]))
                 rows = rows[~ahead]
             self._rows.append(rows)
             self.count += len(rows)
@@ -125,9 +126,12 @@ class Framer:
             )
         return found
 
-    def _ahead(self, source: Source, row: Record) -> Rejected:
+    def _ahead(self, source: Source, row: Record) -> Rejected | None:
+        """None for a copy that was made for a group, since its original is rejected."""
         origin, time, value = self._origins[row["origin"]], int(row["time"]), float(row["value"])
-        device, metric, _ = unpack_series(self._catalog.packed[row["key"]])
+        device, metric, _ = series = unpack_series(self._catalog.packed[row["key"]])
+        if original_of(series):
+            return None
         return Rejected(
             id=identify("ahead", device, metric, time, value),
             reason="ahead",

@@ -1,7 +1,6 @@
 """The ingest agent. Its order of steps: decode, write frames and marks, wait for their acks, commit."""
 
 import logging
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -38,9 +37,6 @@ MARK_READINGS = 250_000  # in a backlog, so that few readings are held at a time
 TRANSIT = 2 * SECOND
 # After an outage, producers get this long to send what they have kept before their silence counts.
 OUTAGE_GRACE_SECONDS = 15
-# The catalog is emptied now and then, so that it forgets devices that have gone.
-CATALOG_SECONDS = 600
-CATALOG_BYTES = 1 << 30
 
 
 class IngestRole(Role):
@@ -55,7 +51,7 @@ class IngestRole(Role):
         else:
             link.topics = [source.topic for source in settings.sources if source.topic]
         self._cursors = Cursors(link)
-        self._catalog, self._catalog_made = Catalog(0, timezone), -math.inf
+        self._catalog: Catalog | None = None
         self._counts: dict[str, int] = {}
         self._marked = self._committed_at = 0.0
         self._committed: dict[TopicPartition, int] = {}
@@ -106,8 +102,8 @@ class IngestRole(Role):
         self._partitions = count
 
     async def _frame(self, batches: list[Batch]) -> list[Record]:
-        if time.monotonic() - self._catalog_made > CATALOG_SECONDS or self._catalog.size > CATALOG_BYTES:
-            self._catalog, self._catalog_made = Catalog(self._partitions, self._timezone), time.monotonic()
+        if self._catalog is None or self._catalog.is_stale(time.monotonic()):
+            self._catalog = Catalog(self._partitions, self._timezone)
         self._catalog.prune()
         by_topic = defaultdict(list)
         framer = Framer(self._catalog, self._cursors, now())

@@ -8,6 +8,7 @@ import gc
 import logging
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 import msgspec
 from aiokafka import TopicPartition
@@ -183,8 +184,8 @@ class ScoreRole(Role):
     async def _bookmarks(self, partitions: set[TopicPartition]) -> dict[TopicPartition, Bookmark]:
         bookmarks = dict.fromkeys(partitions, Bookmark())
         for at, commit in (await self._link.committed(partitions)).items():
-            if commit.metadata:
-                bookmarks[at] = msgspec.json.decode(commit.metadata, type=Bookmark)
+            with suppress(msgspec.DecodeError):  # a tool that resets offsets leaves none, or its own
+                bookmarks[at] = msgspec.json.decode(commit.metadata or "", type=Bookmark)
         return bookmarks
 
     async def _commit(self, offsets: Mapping[TopicPartition, int]) -> bool:

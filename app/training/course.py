@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from offkilter.agents.derived.engine import engine_for
+from offkilter.agents.engine.engine import Engine
+from offkilter.agents.engine.output import Output
 from offkilter.agents.engine.settings import Rule
 from offkilter.agents.engine.steps import local_times
 from offkilter.agents.readings import Readings, unpack_series
@@ -63,8 +65,7 @@ class Course:
                 f"no rule names a bundle for {name if missing else 'a scorer'} to be trained into; write one"
                 f" such as `rules: [{{scorers: {{{name}: {{bundle: bundles/{name}}}}}}}]`"
             )
-        unpublished = settings.forecasts.model_copy(update={"publish": False})
-        self._settings = settings.model_copy(update={"rules": rules, "forecasts": unpublished})
+        self._settings = settings.without_forecasts().model_copy(update={"rules": rules})
 
     def attend(self, history: Iterable[Labelled]) -> None:
         """Record one file or topic."""
@@ -73,11 +74,8 @@ class Course:
         for readings, faulty in history:
             if faulty is not None:
                 self._note_faults(readings[faulty])
-            for key, lots in engine.process(readings, keep_scores=True).rows.items():
-                tape, series = self._pupils[key].recorder.tape, engine.survey().series
-                assert isinstance(tape, DeviceTape)
-                for rows, cells in lots:
-                    tape.add(self._timelines, rows, cells, series)
+            self._record(engine, engine.process(readings, keep_scores=True))
+        self._record(engine, engine.finish(keep_scores=True))
 
     def finish(self) -> None:
         """Train and write each bundle. One that cannot be trained does not hold up the others."""
@@ -121,6 +119,13 @@ class Course:
             raise OffkilterError(f"{pupil.name} and {name} both name the bundle {folder}; give each its own")
         return key, pupil.recorder
 
+    def _record(self, engine: Engine, output: Output) -> None:
+        for key, lots in output.rows.items():
+            tape, series = self._pupils[key].recorder.tape, engine.survey().series
+            assert isinstance(tape, DeviceTape)
+            for rows, cells in lots:
+                tape.add(self._timelines, rows, cells, series)
+
     def _note_faults(self, readings: Readings) -> None:
         local = local_times(readings.time, self._settings.timezone)
         for own in groups(readings.index.astype(np.int64)):
@@ -140,4 +145,6 @@ class Course:
         except ModuleNotFoundError as error:
             if error.name != "torch":
                 raise
-            raise OffkilterError("it needs torch; install it with: pip install 'offkilter[train]'") from None
+            raise OffkilterError(
+                "it needs torch; in Offkilter's folder, run: pip install '.[train]'"
+            ) from None

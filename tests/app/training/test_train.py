@@ -112,9 +112,7 @@ def test_without_torch_it_says_what_to_install_and_trains_the_rest(run, tmp_path
         monkeypatch.delattr(offkilter.models.lstm, module, raising=False)
     table("a", washer(0, 400).values).write_csv("a.csv")
 
-    with pytest.raises(
-        OffkilterError, match=r"cannot train llad into b: .* pip install 'offkilter\[train\]'"
-    ):
+    with pytest.raises(OffkilterError, match=r"cannot train llad into b: .* pip install '\.\[train\]'"):
         run("train", "a.csv", rules=[{"scorers": {"dbn": {"bundle": "c"}, "llad": {"bundle": "b"}}}])
     assert (tmp_path / "c").exists()
     assert not (tmp_path / "b").exists()

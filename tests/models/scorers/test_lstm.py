@@ -16,10 +16,7 @@ from offkilter.models.scorers.lstm import Lstm
 from offkilter.models.scorers.traffic_arima import TrafficArima
 from offkilter.models.scorers.traffic_lstm import TrafficLstm
 from tests.models.lstm.series import proposed
-
-
-def noise(count, seed=0):
-    return np.random.default_rng(seed).normal(size=count)
+from tests.models.scorers.stepping import noise
 
 
 def pump(count, seed=0):
