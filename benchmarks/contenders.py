@@ -37,7 +37,7 @@ class Offkilter:
     def readings_for(self, series: int, rate: float) -> float:
         pace = Checkpoints()
         return self.checkpoints * max(
-            1.05 * pace.readings * series, 1.15 * pace.least_gap.total_seconds() * rate
+            1.1 * pace.readings * series, 1.15 * pace.least_gap.total_seconds() * rate
         )
 
     def command(self, broker: str, name: str, folder: Path, port: int) -> Sequence[object]:

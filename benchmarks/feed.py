@@ -58,7 +58,7 @@ class Feed:
             fault_kinds=[kind for kind in FAULT_STEPS if kind != "silent"],  # every step is equally long
             labels=False,
         )
-        self._steps_at_once = max(1, REQUEST_MESSAGES // devices)
+        self._steps_at_once = max(10, REQUEST_MESSAGES // devices)
         self._unbuilt = self._reports()
         self._built: dict[int, Request] = {}
         self._next = 0

@@ -44,16 +44,16 @@ def cut(
     """
     shape, values, times = lists
     size = depth = readings = 0
-    name, field, timed = np.uint64(0), _OTHER, False
+    copied, name, field, timed = at, np.uint64(0), _OTHER, False
     while at < end:
-        byte = shape[np.uint64(size)].byte = data[np.uint64(at)].byte
-        at, size = at + 1, size + 1
+        byte = data[np.uint64(at)].byte
+        at += 1
         if byte == _QUOTE:
             close = _string_end(data, at, end)
             if close < 0:
                 return 0, 0, 0, 0
             name = _first(data[np.uint64(at)].word, close - at)
-            size, at = _copy(shape, size, data, at, close + 1), close + 1
+            at = close + 1
         elif byte == _COLON:
             if depth == 1:
                 field = _OTHER
@@ -71,6 +71,7 @@ def cut(
                         at += 1
                 if at <= first or (is_time and timed):
                     return 0, 0, 0, 0
+                size, copied = _copy(shape, size, data, copied, first), at
                 if is_time:
                     times[np.uint64(time_end)].byte = _COMMA
                     time_end, timed = _copy(times, time_end + 1, data, first, at), True
@@ -86,6 +87,7 @@ def cut(
     if not timed:
         times[time_end].word = _NULL_WORD
         time_end += _NULL_SIZE
+    size = _copy(shape, size, data, copied, end)
     shape[np.uint64(size)].word = _END_MARK
     return size // WORD + 1, readings, value_end, time_end
 

@@ -5,6 +5,7 @@ import json
 from functools import partial
 
 import numpy as np
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -129,6 +130,17 @@ def test_damage_to_a_known_shape_is_not_overlooked(shape, at, length, insert):
     good = shape.replace("@", "12").encode()
     damaged = good[:at] + insert + good[at + length :]
     check_agreement([[good], [damaged, good], [good, damaged]])
+
+
+@pytest.mark.parametrize("length", range(1, 18))
+def test_names_and_times_that_differ_in_their_last_byte_are_told_apart(length):
+    names = times = ["1" * (length - 1) + last for last in "1121"]
+    values = [
+        f'{{"device":"{name}","metric":"m","value":1,"time":{time}}}'.encode()
+        for name in names
+        for time in times
+    ]
+    check_agreement([values, values])
 
 
 def test_a_shape_is_decoded_whole_only_once():
