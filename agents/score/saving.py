@@ -10,8 +10,8 @@ from offkilter.agents.metrics.pipeline import CHECKPOINT_BYTES, CHECKPOINTS
 from offkilter.agents.score.checkpoints import to_parts
 from offkilter.agents.score.store import SeriesStore, Slot
 
-# A round of checkpoints takes no further partition once it has packed this much, about 20 ms of work.
-_ROUND_BYTES = 6 << 20
+# A round of checkpoints takes no further partition once it has packed this much, about 10 ms of work.
+_ROUND_BYTES = 2 << 20
 # However few series a partition has, it is not worth saving for less replay than this many of them make.
 _LEAST_SERIES = 100
 
