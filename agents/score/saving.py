@@ -12,6 +12,8 @@ from offkilter.agents.score.store import SeriesStore, Slot
 
 # A round of checkpoints takes no further partition once it has packed this much, about 10 ms of work.
 _ROUND_BYTES = 2 << 20
+# Partitions fall due together. So that scoring keeps up, a round is followed by this many times its length.
+_REST = 15
 # However few series a partition has, it is not worth saving for less replay than this many of them make.
 _LEAST_SERIES = 100
 
@@ -29,6 +31,7 @@ class Saver:
     def __init__(self, settings: ClusterSettings, store: SeriesStore) -> None:
         self._settings, self._store = settings, store
         self._producer = Producer(settings)  # its own, so that no anomaly queues behind a checkpoint
+        self._rested_at = 0.0
 
     def changed(self) -> list[int]:
         """The partitions that have moved on since their checkpoints, longest unsaved first."""
@@ -46,17 +49,20 @@ class Saver:
             enough = timeline.unsaved >= pace.readings * max(len(timeline.engine), _LEAST_SERIES)
             return age > pace.interval or (enough and age >= pace.least_gap)
 
-        return list(filter(is_due, self.changed()))
+        return list(filter(is_due, self.changed())) if now >= self._rested_at else []
 
     def take(self, partitions: list[int]) -> list[Snapshot]:
         """Of the first few. All that their readings gave rise to must have been acknowledged."""
         topic, snapshots, size = self._settings.topic("state"), [], 0
+        began = time.thread_time()
         for number in partitions:
             if size < _ROUND_BYTES:
                 slot, timeline = self._store.slots[number], self._store.timelines[number]
                 parts = [Record(topic, *part, number) for part in to_parts(timeline.pieces())]
                 size, timeline.unsaved = size + sum(len(part.value or b"") for part in parts), 0
                 snapshots.append(Snapshot(number, slot, parts, timeline.offset, time.monotonic()))
+        if snapshots:
+            self._rested_at = time.monotonic() + _REST * (time.thread_time() - began)
         return snapshots
 
     async def write(self, snapshots: list[Snapshot]) -> None:
