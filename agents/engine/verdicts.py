@@ -22,7 +22,11 @@ VERDICT = record(
 )
 
 OPINION = record(error="f4", below="f4", above="f4", score="f4")
-"""One scorer's view of a series' last reading, to be shown. `error` is the value less what was expected."""
+"""One scorer's view of a series' last reading, to be shown.
+
+`error` is the verdict's expected value less its own, or the reading less that where the verdict has none.
+Measured from a wild reading, it would not fit a float32.
+"""
 
 
 @kernel
@@ -60,11 +64,7 @@ def weigh(
             caution = cautions[i] if calibrated[j] else 1.0
             sighting.below, sighting.above = sighting.below * caution, sighting.above * caution
             opinion.score = scores[j, i] = sighting.score / caution
-            opinion.error, opinion.below, opinion.above = (
-                value - proposal.expected,
-                sighting.below,
-                sighting.above,
-            )
+            opinion.below, opinion.above = sighting.below, sighting.above
             if np.isfinite(proposal.season):
                 verdict.season = proposal.season
             if scores[j, i] > score:
@@ -96,3 +96,6 @@ def weigh(
                 expected - sightings[band, i].below,
                 expected + sightings[band, i].above,
             )
+        base = verdict.expected if band >= 0 else value
+        for j in range(len(proposals)):
+            opinions[row, j].error = base - proposals[j, i].expected

@@ -70,6 +70,7 @@ def describe(roster: Roster, incidents: Incidents, row: int) -> SeriesView:
     if book:
         notes += [f"marked as a false alarm: {like}" for name, like in book.false_alarms if name == metric]
     readings, value = int(sensor["signal"]["count"]), float(latest["value"])
+    base = value if whole.expected is None else whole.expected
     return SeriesView(
         device=device,
         metric=metric,
@@ -86,7 +87,7 @@ def describe(roster: Roster, incidents: Incidents, row: int) -> SeriesView:
         upper=whole.upper,
         score=whole.score,
         scorers={
-            name: view(value - error, value - error - below, value - error + above, score)
+            name: view(base - error, base - error - below, base - error + above, score)
             for name, (error, below, above, score) in opinions.items()
         },
         windows=windows(roster, row),

@@ -52,6 +52,13 @@ def test_a_wild_reading_does_not_deafen(wild, at):
     assert opened == [(1000, wild), (1200, 60)][at < 1000 :]
 
 
+def test_what_each_scorer_expected_is_shown_beside_a_wild_reading():
+    target = engine()
+    target.process(series(np.r_[noise(500), 4294967295]))
+    views = target.describe("pump", "temp").scorers
+    assert [views[name].expected for name in ("zscore", "arima", "lstm")] == pytest.approx([50] * 3, abs=2)
+
+
 @pytest.mark.parametrize("season", [0, 5])
 def test_a_lasting_step_is_one_incident_and_a_new_normal(season):
     values = noise(20_000, level=100) + season * np.sin(2 * np.pi * np.arange(20_000) / 1440)
