@@ -46,7 +46,7 @@ DAY = "2027-01-13"
         (f"time,°C\n{DAY},1\n".encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
-        (gzip.compress(CLEAN.encode())[:-12], "gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "gzip"),
         (b"PAR1 and no more", "Parquet"),
         (b"PK\x03\x04", "workbook"),
         ('{"time": 1798761600, "v": 1}\n{"time": \n', "line 2: expected one JSON object"),
