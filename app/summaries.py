@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from offkilter.agents.engine.output import FREE, LEARNING, Survey
-from offkilter.agents.engine.phrases import number, span
 from offkilter.agents.records import Anomaly, Forecast, to_micros
 from offkilter.app.printing import MOST_ROWS, local_time, print_table
+from offkilter.models.phrases import number, span
 
 
 @dataclass

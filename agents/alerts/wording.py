@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from offkilter.agents.alerts.gsm import fits_one_segment, simplify
 from offkilter.agents.alerts.notification import Notice, Notification
-from offkilter.agents.engine.phrases import number
 from offkilter.agents.records import Anomaly
+from offkilter.models.phrases import number
 
 _LONGEST_NAME = 60
 _LONGEST_SUMMARY = 200

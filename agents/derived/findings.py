@@ -9,11 +9,11 @@ from offkilter.agents.derived.comparison import FINDING, ONGOING, OVER, compare,
 from offkilter.agents.derived.ledger import Closed, Ledger
 from offkilter.agents.derived.settings import Against, Group
 from offkilter.agents.engine.incidents import Incidents
-from offkilter.agents.engine.phrases import finite, number, span
 from offkilter.agents.records import Ranked
 from offkilter.models.calibration import CRITICAL
 from offkilter.models.kernel import Floats, Ints, Record, Records
 from offkilter.models.options import micros
+from offkilter.models.phrases import finite, number, span
 
 RANKED = 10  # members listed in a record
 AGAINST, UNLIKE = "against_group", "unlike_peers"

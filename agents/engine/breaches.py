@@ -4,13 +4,13 @@ import numpy as np
 
 from offkilter.agents.engine.forecast_settings import ForecastSettings
 from offkilter.agents.engine.incidents import Incidents
-from offkilter.agents.engine.phrases import number, span
 from offkilter.agents.engine.projection import Projection
 from offkilter.agents.readings import Series
 from offkilter.agents.records import to_datetime
 from offkilter.models.forecasting.backtest import RARE
 from offkilter.models.kernel import Floats, Ints, Record, Records, kernel, record
 from offkilter.models.options import DAY, HOUR, micros
+from offkilter.models.phrases import number, span
 
 LEVEL = 0.95  # of the interval that gives the earliest and latest times
 AHEAD_TIME, AHEAD_READINGS = DAY, 48  # how far ahead a breach opens by default; the longer holds

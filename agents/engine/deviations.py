@@ -6,11 +6,11 @@ from typing import Any
 from offkilter.agents.engine.episodes import LASTING, NEW_NORMAL, RECOVERED, SHIFTED, STUCK
 from offkilter.agents.engine.incidents import Incidents
 from offkilter.agents.engine.panel import Judgement, Panel
-from offkilter.agents.engine.phrases import finite, number
 from offkilter.agents.engine.roster import Roster
 from offkilter.agents.records import Anomaly
 from offkilter.models.calibration import CRITICAL
 from offkilter.models.kernel import Record, Records
+from offkilter.models.phrases import finite, number
 
 TRACK = "value"
 

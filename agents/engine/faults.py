@@ -1,9 +1,9 @@
 """Incident records for faults of the sensor itself: silence, and values that it cannot report."""
 
 from offkilter.agents.engine.incidents import Incidents
-from offkilter.agents.engine.phrases import number, span
 from offkilter.agents.engine.settings import Bounds
 from offkilter.agents.readings import Series
+from offkilter.models.phrases import number, span
 
 
 def report_silence(incidents: Incidents, series: Series, last: int, quiet: int, cadence: float) -> None:

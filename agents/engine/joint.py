@@ -13,11 +13,11 @@ from offkilter.agents.engine.device_rows import END
 from offkilter.agents.engine.forecast_settings import ForecastSettings
 from offkilter.agents.engine.incidents import Incidents, Subject
 from offkilter.agents.engine.output import Output
-from offkilter.agents.engine.phrases import finite, number
 from offkilter.agents.engine.roster import Roster
 from offkilter.agents.records import Contributor, Forecast, to_micros
 from offkilter.models.device_scorer import DeviceScorer
 from offkilter.models.kernel import Ints, Records
+from offkilter.models.phrases import finite, number
 
 TRACK = "joint"
 MOST_CONTRIBUTORS = 10

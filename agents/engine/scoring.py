@@ -11,7 +11,6 @@ from offkilter.agents.engine.incidents import Incidents
 from offkilter.agents.engine.intake import AHEAD, DUPLICATE, ENTRY, LATE, MISSING, NOTICE, admit, set_alarms
 from offkilter.agents.engine.output import Output, Refusal, Reset
 from offkilter.agents.engine.panel import Judgement, Panel
-from offkilter.agents.engine.phrases import span
 from offkilter.agents.engine.roster import Roster
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.engine.steps import TRACE, local_times, make_steps
@@ -20,6 +19,7 @@ from offkilter.agents.readings import Readings
 from offkilter.agents.records import to_datetime
 from offkilter.models.kernel import Ints, Records
 from offkilter.models.options import micros
+from offkilter.models.phrases import span
 from offkilter.models.scorer import STEP
 from offkilter.models.windows import add_to_window
 

@@ -13,9 +13,9 @@ from offkilter.agents.engine.output import (
     View,
     Window,
 )
-from offkilter.agents.engine.phrases import finite, span
 from offkilter.agents.engine.roster import Roster
 from offkilter.agents.records import to_datetime
+from offkilter.models.phrases import finite, span
 from offkilter.models.watches import WARM_UP
 from offkilter.models.windows import PANES, summarise
 

@@ -5,11 +5,11 @@ from offkilter.app.files.arguments import FileArguments, Files, reads_files
 @reads_files
 def rank(files: Files, config: Config = None, json: Json = False, *, file_arguments: FileArguments) -> None:
     """Rank the members of each group by risk, at the end of files."""
-    from offkilter.agents.engine.phrases import number
     from offkilter.agents.records import to_datetime
     from offkilter.app.playback import play
     from offkilter.app.printing import local_time, print_records, print_table
     from offkilter.models.errors import OffkilterError
+    from offkilter.models.phrases import number
 
     settings = file_arguments.load_settings(config)
     if not settings.groups:

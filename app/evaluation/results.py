@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import msgspec
 import numpy as np
 
-from offkilter.agents.engine.phrases import number, span
 from offkilter.app.evaluation.contenders import Contender
 from offkilter.app.evaluation.figures import Accuracy, ByEvent, ByRow, Timeline
 from offkilter.app.evaluation.trial import Verdicts
 from offkilter.app.printing import Table
 from offkilter.models.options import SECOND
+from offkilter.models.phrases import number, span
 
 SCORES = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.25, 1.5, 2.0, 3.0)
 SIGMAS = (1.0, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from offkilter.models.kernel import Floats, Record, Records, kernel
-from offkilter.models.options import DAY, HOUR, MINUTE, SECOND
+from offkilter.models.phrases import span
 from offkilter.models.scorer import SeriesScorer, State, propose
 from offkilter.models.seasons import calendar as calendars
 from offkilter.models.seasons import cycle as cycles
@@ -36,19 +36,13 @@ class Seasonal(SeriesScorer):
     def notes(self, state: State, row: int) -> list[str]:
         calendar, cycle = state["calendar"][row], state["cycle"][row]
         if _cycle_leads(calendar, cycle):
-            return [f"cycle of {_spoken(cycle['period'])} found"]
+            return [f"cycle of {span(cycle['period'], decimals=1)} found"]
         seasons = zip(("daily", "weekly"), calendar["strength"], (2, 8), strict=True)
         return [
             f"{name} season found"
             for name, strength, days in seasons
             if calendar["spread"] and calendar["days"] >= days and strength > NOTABLE * calendar["variance"]
         ]
-
-
-def _spoken(period: float) -> str:
-    units = ((DAY, "d"), (HOUR, "h"), (MINUTE, "min"), (SECOND, "s"))
-    size, name = next((unit for unit in units if period >= 2 * unit[0]), (SECOND // 1000, "ms"))
-    return f"{float(f'{period / size:.3g}'):g} {name}"
 
 
 @kernel

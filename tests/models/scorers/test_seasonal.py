@@ -132,7 +132,7 @@ SHAPES = {
 @pytest.mark.parametrize(
     ("cadence", "period", "words"),
     [
-        (SECOND // 100, 37, "370 ms"),
+        (SECOND // 100, 37, "0.37 s"),
         (SECOND, 61.7, "61.7 s"),
         (SECOND, 1234.5, "20.6 min"),
         (HOUR, 60, "2.5 d"),

@@ -14,10 +14,11 @@ def number(value: float, precision: float = math.inf) -> str:
     return f"{value:.{max(digits, whole) if whole <= 12 else digits}g}"
 
 
-def span(micros: float) -> str:
+def span(micros: float, decimals: int = 0) -> str:
+    """In the largest unit that it has two of. Seconds have three digits, and the others `decimals`."""
     for unit, name in (DAY, "d"), (HOUR, "h"), (MINUTE, "min"):
         if micros >= 2 * unit:
-            return f"{micros / unit:.0f} {name}"
+            return f"{round(micros / unit, decimals):g} {name}"
     return f"{micros / SECOND:.3g} s"
 
 
