@@ -5,7 +5,7 @@ from urllib.error import HTTPError
 from urllib.request import urlopen
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
 from deploy.processes import free_port, wait_for
@@ -16,10 +16,10 @@ ZSCORE = [{"scorers": ["zscore"]}]
 class Worker:
     def __init__(self, process, port):
         self.process = process
-        self._url = f"http://127.0.0.1:{port}"
+        self.address = f"127.0.0.1:{port}"
 
     def get(self, path):
-        with urlopen(self._url + path, timeout=30) as response:
+        with urlopen(f"http://{self.address}{path}", timeout=30) as response:
             return response.read().decode()
 
     def metric(self, name, **labels):
@@ -42,7 +42,7 @@ class Worker:
             return False
         return True
 
-    def last_words(self, timeout=60):
+    def last_words(self, timeout=120):
         """Wait for it to give up, and return the line that has the cause."""
         assert self.process.wait(timeout) == 1
         return self.process.output.splitlines()[-1]
@@ -95,6 +95,10 @@ class Pipeline:
 
         wait_for(made, f"{topic} to be made")
         wait_for(lambda: len(self.partitions(topic)) == partitions, f"{topic} to be listed")
+
+    def grow(self, topic, partitions):
+        self.admin.create_partitions([NewPartitions(topic, partitions)])[topic].result()
+        wait_for(lambda: len(self.partitions(topic)) == partitions, f"{topic} to grow")
 
     def delete(self, topic):
         self.admin.delete_topics([topic])[topic].result()

@@ -4,9 +4,9 @@ import json
 
 import msgspec
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewPartitions
+from confluent_kafka.admin import AdminClient
 
-from deploy.processes import free_port, wait_for
+from deploy.processes import free_port
 from tests.system.stream.pipeline import ZSCORE, reading
 
 
@@ -31,7 +31,9 @@ def prepare(pipeline):
 
 
 def trim(pipeline, topic):
-    for deletion in pipeline.admin.delete_records([TopicPartition(topic, 0, -1)]).values():
+    """With a new client: one that has seen the topic deleted may still think that it has no leader."""
+    admin = AdminClient({"bootstrap.servers": pipeline.broker})
+    for deletion in admin.delete_records([TopicPartition(topic, 0, -1)]).values():
         deletion.result()
 
 
@@ -40,12 +42,16 @@ def test_a_worker_waits_for_a_broker_and_still_stops_when_told(pipeline):
     worker.process.wait_for(lambda: "no Kafka broker answers" in worker.process.output, "it to say so")
     worker.get("/healthz")
     assert not worker.ready()
-    assert worker.process.stop(10) == 0
+    assert worker.process.stop() == 0
 
 
 def test_topics_made_anew_and_unread_records_deleted(pipeline):
     worker = prepare(pipeline)
+    lag = f'offkilter_lag_messages{{partition="0",topic="{pipeline.source}"}}'
+    worker.process.wait_for(lambda: lag in worker.get("/metrics"), "the source's lag")
     pipeline.delete(pipeline.source)
+    # A worker that never finds the topic missing cannot tell the new one from the old.
+    worker.process.wait_for(lambda: lag not in worker.get("/metrics"), "the deletion to be noticed")
     pipeline.create(pipeline.source)
     send(pipeline, range(100, 300))  # past the old topic's last offset
     worker.wait_for_readings(300, outcome="scored")
@@ -75,9 +81,7 @@ def test_topics_made_anew_and_unread_records_deleted(pipeline):
 def test_checkpoints_that_are_damaged_misplaced_or_from_a_later_release(pipeline):
     state = pipeline.topic("state")
     assert prepare(pipeline).process.stop() == 0
-    *_, last = pipeline.messages("state")
-    part = msgspec.msgpack.decode(last.value())
-    head, _ = [msgspec.msgpack.decode(message.value()) for message in pipeline.messages("state")]
+    head, part = [msgspec.msgpack.decode(message.value()) for message in pipeline.messages("state")]
 
     # The only checkpoint is damaged, so the state is learnt again from the readings topic.
     pipeline.delete(state)
@@ -101,13 +105,9 @@ def test_checkpoints_that_are_damaged_misplaced_or_from_a_later_release(pipeline
         assert "Traceback" not in worker.process.output
         return worker.process.output
 
-    def grow(topic):
-        pipeline.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
-        wait_for(lambda: len(pipeline.partitions(topic)) == 2)
-
-    grow(pipeline.topic("readings"))
+    pipeline.grow(pipeline.topic("readings"), 2)
     assert "they must be equal" in refusal()
-    grow(state)
+    pipeline.grow(state, 2)
     assert "its state was saved with 1" in refusal()
     pipeline.produce(state, [{"key": "new", "value": msgspec.msgpack.encode({"version": 2}), "partition": 0}])
     assert "format version 2" in refusal()

@@ -4,8 +4,6 @@ import base64
 import json
 import time
 
-from confluent_kafka.admin import NewPartitions
-
 from tests.system.stream.pipeline import ZSCORE, reading
 
 HOUR_MS = 3_600_000
@@ -95,7 +93,7 @@ def test_starts_patterns_and_backfill(pipeline):
     pipeline.produce(aged, with_spike("new", 0, now))
     pipeline.create(second)
     pipeline.produce(second, [reading("second", 0)])
-    pipeline.admin.create_partitions([NewPartitions(latest, 2)])[latest].result()
+    pipeline.grow(latest, 2)
     pipeline.produce(latest, [reading("added", 0, partition=1), reading("fresh", 0, partition=0)])
     worker.wait_for_readings(2 * 451 + 4)
 

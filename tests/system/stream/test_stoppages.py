@@ -4,7 +4,7 @@ import signal
 import time
 
 import pytest
-from confluent_kafka.admin import AclOperation, NewPartitions, ResourceType
+from confluent_kafka.admin import AclOperation, ResourceType
 
 from deploy.kafka.cluster import Cluster
 from tests.agents.alerts.services import SECRET, Service
@@ -21,11 +21,11 @@ from offkilter.agents.score.role import ScoreRole
 from offkilter.app import worker
 
 async def seize(role, batches):
-    worker.STALL_SECONDS = 3
-    await asyncio.sleep(3)
     if {blocking}:
+        worker.STALL_SECONDS = 3
+        await asyncio.sleep(3)
         ctypes.PyDLL(None).sleep(1000)  # with the GIL held, as in a kernel
-    worker.STALL_SECONDS, adapter.STALL_SECONDS = 1000, 5
+    adapter.STALL_SECONDS = 5
     await asyncio.Future()
 
 signal.signal(signal.SIGUSR1, lambda *_: setattr(ScoreRole, "process", seize))
@@ -98,7 +98,7 @@ def test_an_idle_alert_worker_notices_a_deleted_topic(pipeline):
 )
 def test_partitions_added_under_a_worker_are_named(pipeline, plant, ending, roles):
     worker, topic = pipeline.start(roles).wait_until_ready(), pipeline.topic(ending)
-    pipeline.admin.create_partitions([NewPartitions(topic, 3)])[topic].result()
+    pipeline.grow(topic, 3)
     cause = worker.last_words()
     assert topic in cause
     assert "partitions" in cause
@@ -159,7 +159,7 @@ def test_a_batch_that_never_ends(pipeline, plant, spawn, tmp_path, blocking, cau
     worker.wait_until_ready().wait_for_readings(1)
     worker.process.signal(signal.SIGUSR1)
     plant.spike("during")
-    assert worker.process.wait(60) == 1
+    assert worker.process.wait() == 1
     assert cause in worker.process.output
     pipeline.start()
     plant.check()

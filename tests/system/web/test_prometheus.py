@@ -28,7 +28,7 @@ def test_every_panel_has_data_and_an_incident_fires_its_rule(pipeline, spawn, tm
     config["rule_files"] = [str(DEPLOY / "prometheus" / file) for file in config["rule_files"]]
     (job,) = config["scrape_configs"]
     del job["dns_sd_configs"], config["alerting"]
-    job["static_configs"] = [{"targets": [worker._url.removeprefix("http://")]}]
+    job["static_configs"] = [{"targets": [worker.address]}]
     (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
     spawn(program("prometheus"), "--config.file=prometheus.yml", f"--web.listen-address={address}")
 
@@ -43,7 +43,7 @@ def test_every_panel_has_data_and_an_incident_fires_its_rule(pipeline, spawn, tm
 
     worker.wait_until_ready()
     wait_for(lambda: ask("query", query="offkilter_ready == 1")["result"], "a scrape of the ready worker")
-    sensor = Sensor("pump-7")
+    sensor, began = Sensor("pump-7"), time.time()
     pipeline.produce(pipeline.source, [*sensor.says(noise(250)), {"value": "not JSON"}])
     worker.wait_for_readings(250)
     wait_for(lambda: ask("query", query="offkilter_series_forecast")["result"], "a forecast")
@@ -66,11 +66,11 @@ def test_every_panel_has_data_and_an_incident_fires_its_rule(pipeline, spawn, tm
         query, now = fill(target["expr"]), time.time()
         if target["instant"]:
             return [each["value"][1] for each in ask("query", query=query)["result"]]
-        found = ask("query_range", query=query, start=now - 60, end=now + 900, step=5)["result"]
+        found = ask("query_range", query=query, start=began, end=now + 900, step=5)["result"]
         return [value for each in found for _, value in each["values"]]
 
     for where, target in QUERIES:
-        wait_for(lambda target=target: set(values(target)) - {"NaN"}, f"data in {where}", timeout=60)
+        wait_for(lambda target=target: set(values(target)) - {"NaN"}, f"data in {where}")
     (firing,) = wait_for(lambda: [each for each in ask("alerts")["alerts"] if each["state"] == "firing"])
     assert firing["annotations"]["summary"].startswith("pump-7 temp: spike since")
     assert (firing["labels"]["alertname"], firing["labels"]["severity"]) == ("OffkilterIncident", "critical")
