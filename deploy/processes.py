@@ -1,12 +1,15 @@
 """Local servers as child processes: free ports, logs in files, and waits that poll."""
 
+import fcntl
 import os
 import random
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -17,17 +20,27 @@ PORTS = range(15_000, 32_000)
 _handed_out: set[int] = set()
 
 
+@cache
+def _claims() -> int:
+    """A file in which each process locks one byte for each of its ports, for as long as it lives."""
+    path = Path(tempfile.gettempdir(), f"offkilter-ports-{os.getuid()}")
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+
+
 def free_port() -> int:
+    """No other caller gets it, in this process or another, however long its server takes to start."""
     while True:
-        port = random.SystemRandom().choice(PORTS)
+        if (port := random.SystemRandom().choice(PORTS)) in _handed_out:
+            continue
+        claims = _claims()
         with socket.socket() as probe:
             try:
+                fcntl.lockf(claims, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
                 probe.bind(("127.0.0.1", port))
             except OSError:
                 continue
-        if port not in _handed_out:
-            _handed_out.add(port)
-            return port
+        _handed_out.add(port)
+        return port
 
 
 def wait_for(check: Callable[[], T | None], what: str = "the condition", timeout: float = 120) -> T:
