@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from deploy.kafka.cluster import Cluster
 from deploy.processes import Process
@@ -30,6 +31,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+# Hypothesis also draws from the constants in those of our modules that are loaded, which depends on the tests
+# that the process has run before. No setting turns that off.
+providers.is_local_module_file = lambda path: False
 
 
 def pytest_addoption(parser):
@@ -39,6 +43,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     for variable in [variable for variable in os.environ if variable.startswith("OFFKILTER_")]:
         del os.environ[variable]
+    # On busy cores torch's threads spin as they wait for each other, and its sums depend on their number.
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 def pytest_sessionfinish(session):
