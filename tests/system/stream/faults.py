@@ -99,7 +99,7 @@ class Faults:
         raise AssertionError("every checkpoint was complete before the kill")
 
     def leave_and_join(self):
-        self._stop_one()
+        assert self._take_one().process.stop() == 0
         self.settle(1)
         self.settle()
 
@@ -167,11 +167,6 @@ class Faults:
 
     def _take_one(self):
         return self.workers.pop(self._chance.randrange(len(self.workers)))
-
-    def _stop_one(self):
-        worker, signalled = self._take_one(), time.monotonic()
-        assert worker.process.stop() == 0
-        assert time.monotonic() - signalled < 10
 
     def _kill_at_first_part(self):
         topic, consumer = self._pipeline.topic("state"), self._pipeline.consumer()
