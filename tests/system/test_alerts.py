@@ -18,11 +18,11 @@ from deploy.processes import free_port, wait_for
 from deploy.programs import program
 from offkilter.agents.controls import Control
 from offkilter.agents.records import Forecast, Point, to_json
-from tests.agents.alerts.services import HANG, SECRET, BoltCloud, Service, Twilio
+from tests.agents.alerts.services import DROP, HANG, SECRET, BoltCloud, Service, Twilio
 from tests.agents.alerts.timeline import anomaly
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "light-monitor"
-ACTIVE, STANDING_BY = "The alert role is active", "The alert role is standing by"
+ACTIVE = "The alert role is active"
 
 
 def get(url):
@@ -69,6 +69,11 @@ def site(kafka, name, offkilter):
     site = Site(kafka, name, offkilter)
     yield site
     site.consumer.close()
+
+
+def zone_at_noon():
+    """A retry after midnight would add the date to its text."""
+    return f"Etc/GMT{datetime.now(UTC).hour - 12:+d}"
 
 
 def webhook(service, **options):
@@ -121,17 +126,18 @@ def test_the_light_monitor_runs_on_its_fake_module_with_no_kafka(spawn):
 
 def test_a_storm_is_one_message_whatever_other_channels_do(site):
     with Twilio() as healthy, Twilio() as flaky, Twilio() as locked, Service() as hanging:
-        flaky.script += [(429, {"code": 20429}), (500, {"code": 20500}), HANG]
+        flaky.script += [(429, {"code": 20429}), (500, {"code": 20500}), DROP]
         locked.outage = (401, {"code": 20003, "message": f"{SECRET} is wrong"})
         hanging.outage = HANG
         channels = {
             "hanging": webhook(hanging, timeout="10m"),
             "locked": locked.channel(to="+15551230002"),
-            "flaky": flaky.channel(to="+15551230003", timeout="3s"),
+            "flaky": flaky.channel(to="+15551230003"),
             "healthy": healthy.channel(),
         }
         routes = [{"to": list(channels), "group": {"wait": "3s"}}]
-        worker = site.start(alerts={"channels": channels, "routes": routes}, log={"level": "debug"})
+        alerts = {"channels": channels, "routes": routes}
+        worker = site.start(alerts=alerts, timezone=zone_at_noon(), log={"level": "debug"})
         site.publish("anomalies", "not a record", anomaly(time.time() - 86_400, "long-ago"))
         site.publish("anomalies", *(anomaly(time.time(), f"pump-{number}") for number in range(1000)))
         worker.wait_for(lambda: "sent" in site.results("flaky"), "the retries")
