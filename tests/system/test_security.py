@@ -9,6 +9,7 @@ import urllib.request
 import pytest
 import trustme
 from confluent_kafka import Consumer, Producer, TopicPartition, admin
+from cryptography.hazmat.primitives import serialization as pem
 
 from deploy.kafka.cluster import Cluster
 from deploy.processes import free_port, wait_for
@@ -43,8 +44,6 @@ def token(life):
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    from cryptography.hazmat.primitives import serialization as pem
-
     folder, authority = tmp_path_factory.mktemp("tls"), trustme.CA()
     authority.cert_pem.write_to_path(folder / "ca.pem")
     for name in ("broker", ADMINISTRATOR):
@@ -87,7 +86,7 @@ def cluster(files):
         yield running
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def provider():
     with IdentityProvider() as service:
         yield service
@@ -204,7 +203,7 @@ class Operator:
             named = {line.strip() for line in result.stderr.splitlines()[1:]}
             return (named, bool(result.returncode)) == (problems, bool(problems)) or print(result.stderr)
 
-        wait_for(agrees, f"check to name {problems}", timeout=40)
+        wait_for(agrees, f"check to name {problems}")
 
 
 def missing(rights):

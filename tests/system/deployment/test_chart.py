@@ -21,7 +21,12 @@ def server(tmp_path_factory, shared):
     with api_server(tmp_path_factory.mktemp("kubernetes")) as server:
         for definition in (shared / "schemas").glob("crd-*.yaml"):
             server.kubectl("create", "--filename", definition)
-        server.kubectl("wait", "crd", "--all", "--for", "condition=Established", "--timeout", "120s")
+        defined = set(server.kubectl("get", "crd", "--output", "jsonpath={.items[*].metadata.name}").split())
+        # `kubectl wait` can fail on a definition with no status yet, and end before clients can find it.
+        wait_for(
+            lambda: defined <= set(server.kubectl("api-resources", "--output", "name").split()),
+            "the new kinds to be served",
+        )
         yield server
 
 

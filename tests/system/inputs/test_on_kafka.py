@@ -4,24 +4,20 @@ import json
 import math
 import re
 import signal
+import sqlite3
 import sys
+from contextlib import closing
+from functools import partial
 from pathlib import Path
-
-import pytest
 
 from offkilter.agents.frames import readings_in
 from offkilter.agents.readings import unpack_series
 from offkilter.agents.records import to_datetime
 from tests.agents.derived.fleets import POSITIVITY, SURVEILLANCE, regions
 from tests.agents.formats.samples import expected_readings, samples
-from tests.system.stream.pipeline import Pipeline, by_id
+from tests.system.stream.pipeline import by_id
 
 CONSUMER = Path(__file__).parents[3] / "examples/consumer/consume.py"
-
-
-@pytest.fixture
-def pipeline(kafka, name, offkilter):
-    return Pipeline(kafka, name, offkilter)
 
 
 def test_every_sample_gives_its_readings(pipeline, shared):
@@ -90,14 +86,21 @@ def test_a_group_finds_what_replay_does_across_a_restart(pipeline, tmp_path):
     assert by_id(record | {"backfill": False} for record in found) == by_id(expected)
 
 
-def test_the_example_consumer_drops_repeats_across_its_own_restart(pipeline, spawn):
+def test_the_example_consumer_drops_repeats_across_its_own_restart(pipeline, spawn, tmp_path):
+    def is_stored(id):
+        with closing(sqlite3.connect(tmp_path / "seen.db", timeout=60)) as seen:
+            return seen.execute("SELECT id FROM seen WHERE id = ?", [id]).fetchall()
+
     def handled(*ids):
         bodies = (json.dumps({"id": id, "status": "open", "summary": "-"}) for id in ids)
         pipeline.produce(topic, ({"value": body} for body in bodies))
-        consumer = spawn(sys.executable, CONSUMER, pipeline.broker, topic, "seen.db")
+        # A run that a script has started in the background ignores Ctrl-C, and so would its children.
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        consumer = spawn(sys.executable, CONSUMER, pipeline.broker, topic, "seen.db", preexec_fn=heed)
         consumer.wait_for(lambda: f"{ids[-1]} open" in consumer.output, "the last record")
+        consumer.wait_for(lambda: is_stored(ids[-1]), "its id to be stored")
         consumer.signal(signal.SIGINT)
-        consumer.wait()
+        assert consumer.wait() == 0
         return re.findall(r"^(\w+) open", consumer.output, re.MULTILINE)
 
     topic = pipeline.topic("anomalies")

@@ -2,7 +2,6 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from deploy.programs import program
-from tests.system.stream.conftest import pipeline  # noqa: F401
 
 PATIENCE_MS = 120_000
 

@@ -57,7 +57,7 @@ def test_feedback_changes_what_fires_and_holds_after_a_restart(pipeline):
     assert closed == {"marked": "false_alarm", "relearnt": "relearned"}
 
     # One saves its state, and the other's is replayed from the log.
-    workers[0].process.stop()
+    assert workers[0].process.stop() == 0
     workers[1].process.kill()
     worker = pipeline.start()
     send([*CALM, *CALM], ["marked", "unmarked"])
@@ -80,7 +80,7 @@ def test_feedback_changes_what_fires_and_holds_after_a_restart(pipeline):
 
 def test_a_series_can_be_relearnt_twice(pipeline):
     pipeline.config |= {"rules": [{"scorers": ["zscore"], "silent_after": "never"}]}
-    sensor, worker = Sensor("pump"), pipeline.start()
+    sensor, worker = Sensor("pump"), pipeline.start().wait_until_ready()
 
     def learnt():
         return [each["value"] for each in api(worker, "series")["series"]]
@@ -89,5 +89,5 @@ def test_a_series_can_be_relearnt_twice(pipeline):
         pipeline.produce(pipeline.source, sensor.says([value]))
         wait_for(lambda value=value: learnt() == [value], "the reading to be scored")
         pipeline.run("relearn", "pump")
-        wait_for(lambda: not learnt(), "the series to be forgotten", timeout=30)
+        wait_for(lambda: not learnt(), "the series to be forgotten")
     assert api(worker, "series")["total"] == 0
