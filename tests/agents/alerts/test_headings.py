@@ -1,0 +1,36 @@
+from datetime import UTC, datetime, timedelta
+
+from offkilter.agents.alerts import headings
+from offkilter.agents.alerts.state import Incident
+from offkilter.agents.records import Forecast, Point, to_json
+from tests.agents.alerts.timeline import MONDAY_NOON, anomaly
+
+NOW = datetime.fromtimestamp(MONDAY_NOON, UTC)
+RECENT = 10
+
+
+def test_of_a_flood_of_forecasts_the_latest_are_kept_and_those_of_incidents(monkeypatch):
+    monkeypatch.setattr(headings, "_RECENT", RECENT)
+    record, kept = anomaly(MONDAY_NOON, "troubled"), headings.Headings()
+    incidents = [Incident(id=record.incident, anomaly=record, kinds=["spike"], seen=MONDAY_NOON)]
+
+    def add(device):
+        points = [Point(NOW + timedelta(hours=1), 95.0, 90.0, 99.0)]
+        forecast = Forecast(
+            id="f", device=device, metric="temp", time=NOW, model="m", level=0.9, points=points
+        )
+        kept.add(forecast.key, to_json(forecast), incidents)
+
+    def known(devices):
+        return [device for device in devices if kept.of(anomaly(MONDAY_NOON, device))]
+
+    add("troubled")
+    fleet = []
+    for number in range(10 * RECENT):
+        if number % 5 == 0:
+            add("frequent")
+        fleet.append(f"pump-{number}")
+        add(fleet[-1])
+        wanted = ["troubled", "frequent", *fleet[1 - RECENT :]]
+        assert known(wanted) == wanted
+        assert len(known(fleet)) <= 2 * RECENT
