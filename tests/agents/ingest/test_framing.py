@@ -10,6 +10,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from offkilter.agents import frames
+from offkilter.agents.derived.copies import Copies
+from offkilter.agents.derived.settings import DerivedSettings
 from offkilter.agents.formats.limits import fault_in
 from offkilter.agents.formats.native import Native
 from offkilter.agents.ingest.catalog import Catalog
@@ -172,3 +174,18 @@ def test_sent_never_falls_or_passes_the_clock_and_keyless_readings_are_held():
     ):
         ((_, row),), _ = frame(Catalog(1, "UTC"), batch, source=source)
         assert row["flags"] == frames.HOLD
+
+
+def test_a_reading_from_the_future_is_rejected_once_though_its_group_has_a_copy():
+    copies = Copies(DerivedSettings(groups=[{"name": "pumps"}]))
+
+    async def copying(messages):
+        return copies.add_to(await decode(messages))
+
+    now, ahead = NOW // 10**6, NOW // 10**6 + 30 * 86_400
+    batch = batch_of([b'{"device":"pump","metric":"m","value":1,"time":%d}' % time for time in (now, ahead)])
+    rows, rejected = frame(Catalog(1, "UTC"), batch, copying, Source(topic="sensors"))
+    assert [(series[0], row["time"]) for series, row in rows] == [("pump", NOW), ("pumps", NOW)]
+    assert [(each.reason, each.device, each.metric, each.offset) for each in rejected] == [
+        ("ahead", "pump", "m", 1)
+    ]
