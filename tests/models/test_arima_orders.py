@@ -1,17 +1,13 @@
 import numpy as np
 import pytest
-from scipy.signal import lfilter
 
 from offkilter.app.simulator.signals import as_steps
 from offkilter.models.bundle import Bundle
 from offkilter.models.errors import OffkilterError
 from offkilter.models.scorers.arima import Arima
 from offkilter.models.scorers.traffic_arima import TrafficArima
-from tests.models.lstm.series import proposed
-
-
-def arma(ar, ma, count, seed=0):
-    return lfilter([1, *ma], [1, *np.negative(ar)], np.random.default_rng(seed).normal(size=count))
+from tests.models.scorers.stepping import proposed
+from tests.signals import arma
 
 
 def train(scorer, *series):

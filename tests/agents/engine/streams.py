@@ -10,12 +10,13 @@ from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.readings import Readings, pack_series
 from offkilter.agents.records import to_json, to_micros
 from offkilter.models.options import MINUTE
+from tests.signals import white
 
 START = 1_767_571_200_000_000  # Monday 5 January 2026
 
 
 def noise(count, seed=0, level=50.0):
-    return level + np.random.default_rng(seed).normal(size=count)
+    return level + white(count, seed)
 
 
 def ticks(count, step=MINUTE, start=START):

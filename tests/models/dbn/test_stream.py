@@ -3,25 +3,9 @@
 import numpy as np
 import pytest
 
-from offkilter.models.device_scorer import Rows
-from offkilter.models.options import MINUTE
 from offkilter.models.scorers.dbn import Dbn
 from tests.models.dbn import devices
-
-
-def scored(values, scorer=None, step=MINUTE):
-    scorer = scorer or Dbn()
-    state, rows = (
-        scorer.new_state(values.shape[1]),
-        Rows.of(values.astype(float), np.arange(len(values)) * step),
-    )
-    scorer.score(state, rows)
-    return rows, state
-
-
-def alarms(rows):
-    """The rows at which the surprise passes the threshold."""
-    return np.flatnonzero(np.diff(rows.surprise > Dbn().threshold, prepend=False))[::2].tolist()
+from tests.models.dbn.scoring import alarms, scored
 
 
 def test_healthy_devices_raise_under_one_alarm_in_50_000_rows():

@@ -7,7 +7,7 @@ from offkilter.models.bundle import DeviceHistory
 from offkilter.models.errors import OffkilterError
 from offkilter.models.scorers.dbn import Dbn
 from tests.models.dbn import devices
-from tests.models.dbn.test_stream import alarms, scored
+from tests.models.dbn.scoring import alarms, scored
 
 
 def trained(folder, values, faulty=None):

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from offkilter.app.simulator.signals import as_steps
+from offkilter.models.lstm.rows import new_state
 from offkilter.models.options import MINUTE
 from offkilter.models.scorer import AHEAD, PROPOSAL, STEP
 
@@ -17,7 +19,7 @@ class Stepped:
         steps["value"] = steps["tame"] = values
         steps["cadence"][1:], steps["floor"] = cadence, FLOOR
         self.scorer, self.cadence, self.last = scorer, cadence, steps["time"][-1]
-        self.state = {name: np.zeros(1, kind) for name, kind in scorer.columns().items()}
+        self.state = new_state(scorer.columns())
         proposals = np.full(len(values), np.nan, PROPOSAL)
         scorer.score(self.state, steps, proposals)
         self.expected, self.spread, self.surprise = (proposals[name] for name in PROPOSAL.names[:3])
@@ -31,8 +33,11 @@ class Stepped:
         return values[0], spreads[0]
 
 
-def noise(count, seed=0):
-    return np.random.default_rng(seed).normal(size=count)
+def proposed(scorer, values, floor=1e-6, state=None):
+    """For a scorer that takes no notice of time."""
+    proposals = np.full(len(values), np.nan, PROPOSAL)
+    scorer.score(state or new_state(scorer.columns()), as_steps(values, floor), proposals)
+    return proposals
 
 
 def rms(values):

@@ -11,7 +11,8 @@ from offkilter.app.playback import play
 from offkilter.app.settings import load_settings
 from offkilter.models.options import DAY, HOUR, WEEK
 from offkilter.models.scorers.additive import Additive
-from tests.models.scorers.stepping import MONDAY, Stepped, noise, rms
+from tests.models.scorers.stepping import MONDAY, Stepped, rms
+from tests.signals import white
 
 YEAR = 365.2425 * DAY
 EXAMPLE = Path(__file__).parents[3] / "examples" / "malaria" / "config.yaml"
@@ -30,14 +31,14 @@ EXAMPLE = Path(__file__).parents[3] / "examples" / "malaria" / "config.yaml"
 def test_it_recovers_a_trend_and_the_seasons_that_suit_the_cadence(cadence, count, periods):
     at = np.arange(count + 12)
     truth = 100 + 0.5 * at + sum(8 * np.sin(2 * np.pi * at * cadence / period + 1) for period in periods)
-    values, spreads = Stepped(Additive(), truth[:count] + noise(count), cadence).forecast(12)
+    values, spreads = Stepped(Additive(), truth[:count] + white(count), cadence).forecast(12)
     assert rms(values - truth[count:]) < 1.3
     assert 1 < spreads[0] < 1.7
     assert spreads[-1] >= spreads[0]
 
 
 def test_monthly_readings_are_scored_within_two_years():
-    values = 10 * np.sin(np.arange(132) * np.pi / 6) + noise(132)
+    values = 10 * np.sin(np.arange(132) * np.pi / 6) + white(132)
     values[100] += 12
     surprise = Stepped(Additive(), values, int(YEAR / 12)).surprise
     assert np.isfinite(surprise[24:]).all()
@@ -50,7 +51,7 @@ def test_holidays_are_learnt_and_forecast():
     christmas = (days.month == 12) & (days.day == 25)
     fairs = [date(2026, 6, 2), date(2027, 5, 11), date(2029, 12, 22)]
     truth = 50 - 30.0 * christmas + 20.0 * days.isin(pd.to_datetime(fairs))
-    values = (truth + noise(len(days)))[:-10]
+    values = (truth + white(len(days)))[:-10]
 
     run = Stepped(Additive(holidays={"christmas": ["12-25"], "fair": fairs}), values, DAY)
     assert np.nanmax(abs(run.surprise[400:])) < 4.5
@@ -59,7 +60,7 @@ def test_holidays_are_learnt_and_forecast():
 
 
 def test_it_takes_up_a_new_level():
-    run = Stepped(Additive(seasons={"daily": 2}), noise(1000) + 50 * (np.arange(1000) >= 600), HOUR)
+    run = Stepped(Additive(seasons={"daily": 2}), white(1000) + 50 * (np.arange(1000) >= 600), HOUR)
     assert run.surprise[600] > 20
     assert abs(run.surprise[606:]).max() < 4.5
 

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 from pydantic import ValidationError
-from scipy.signal import lfilter
 from statsmodels.tsa.arima.model import ARIMA
 
 from offkilter.models.scorers.arima import Arima
-from tests.models.scorers.stepping import Stepped, noise, rms
+from tests.models.scorers.stepping import Stepped, rms
+from tests.signals import arma, white
 
 
 def process(ar, d, ma, count):
-    values = lfilter([1, *ma], [1, *np.negative(ar)], noise(count))
+    values = arma(ar, ma, count)
     for _ in range(d):
         values = values.cumsum()
     return values
@@ -44,7 +44,7 @@ def test_it_follows_a_process_that_changes():
 
 
 def test_differencing_does_not_double_the_variance_of_plain_noise():
-    values = noise(3000)
+    values = white(3000)
     assert rms((values - Stepped(Arima(), values).expected)[500:]) < 1.03
 
 

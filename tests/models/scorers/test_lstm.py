@@ -15,13 +15,14 @@ from offkilter.models.scorers.arima_lstm import ArimaLstm
 from offkilter.models.scorers.lstm import Lstm
 from offkilter.models.scorers.traffic_arima import TrafficArima
 from offkilter.models.scorers.traffic_lstm import TrafficLstm
-from tests.models.lstm.series import proposed
-from tests.models.scorers.stepping import noise
+from tests.conftest import ROOT
+from tests.models.scorers.stepping import proposed
+from tests.signals import white
 
 
 def pump(count, seed=0):
     """A cycle of nine readings, with a shape that no weights were made for."""
-    return np.resize([0, 5, 1, 9, 9, 2, 7, 0, 4], count) + 0.2 * noise(count, seed)
+    return np.resize([0, 5, 1, 9, 9, 2, 7, 0, 4], count) + 0.2 * white(count, seed)
 
 
 def forecast(scorer, values, steps):
@@ -46,7 +47,7 @@ def test_it_beats_the_last_value_on_real_series(shared, name):
 
 @pytest.mark.parametrize("keep", [0.0, 0.7, 1.0], ids=["white", "autoregressive", "random walk"])
 def test_its_error_and_spread_are_near_those_of_the_true_model(keep):
-    values = lfilter([1], [1, -keep], noise(5000))
+    values = lfilter([1], [1, -keep], white(5000))
     proposals = proposed(Lstm(), values)[100:]
 
     assert np.std(values[100:] - proposals["expected"]) < 1.06
@@ -54,7 +55,7 @@ def test_its_error_and_spread_are_near_those_of_the_true_model(keep):
 
 
 def test_it_serves_a_new_series_from_the_fifth_reading():
-    surprises = proposed(Lstm(), np.r_[noise(12), 40])["surprise"]
+    surprises = proposed(Lstm(), np.r_[white(12), 40])["surprise"]
 
     assert np.isnan(surprises[:4]).all()
     assert np.abs(surprises[4:12]).max() < 6 < surprises[12]
@@ -74,16 +75,16 @@ def test_a_series_fits_in_400_bytes():
 
 def test_scoring_imports_no_torch():
     script = (
-        "import sys, numpy; from tests.models.lstm.series import proposed;"
+        "import sys, numpy; from tests.models.scorers.stepping import proposed;"
         "from offkilter.models.scorers import scorer_type, scorer_names;"
         "[scorer_type(name) for name in scorer_names()];"
         "proposed(scorer_type('lstm')(), numpy.arange(9.0)); print('torch' in sys.modules)"
     )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "False\n"
 
 
 def test_a_forecast_begins_with_the_next_proposal_and_ends_at_32_steps():
-    walk = noise(301).cumsum()
+    walk = white(301).cumsum()
     values, spreads = forecast(Lstm(), walk[:-1], [1, 3, 16, 32, 33, 500])
     following = proposed(Lstm(), walk)[-1]
 
@@ -93,7 +94,7 @@ def test_a_forecast_begins_with_the_next_proposal_and_ends_at_32_steps():
 
 
 def test_a_forecast_carries_on_a_ramp():
-    values, _ = forecast(Lstm(), np.arange(300) + 0.1 * noise(300), [1, 6, 12])
+    values, _ = forecast(Lstm(), np.arange(300) + 0.1 * white(300), [1, 6, 12])
 
     assert values - 299 == pytest.approx([1, 6, 12], rel=0.3)
 
@@ -115,14 +116,14 @@ def test_training_of_any_shape_is_seeded(tmp_path):
 
 
 def test_training_that_only_does_harm_keeps_the_shipped_weights(tmp_path):
-    tuned = trained(Lstm(updates=5, learning_rate=1), [noise(2000)], tmp_path)
+    tuned = trained(Lstm(updates=5, learning_rate=1), [white(2000)], tmp_path)
 
     np.testing.assert_array_equal(
         proposed(tuned, pump(50))["expected"], proposed(Lstm(), pump(50))["expected"]
     )
 
 
-@pytest.mark.parametrize("values", [np.full(5000, 1.5), noise(60), noise(1), noise(0)], ids=len)
+@pytest.mark.parametrize("values", [np.full(5000, 1.5), white(60), white(1), white(0)], ids=len)
 def test_training_says_when_there_is_too_little(values, tmp_path):
     with pytest.raises(OffkilterError, match="needs 200 readings that vary"):
         trained(Lstm(), [values], tmp_path)
@@ -130,7 +131,7 @@ def test_training_says_when_there_is_too_little(values, tmp_path):
 
 def test_the_hybrid_follows_whichever_part_does_better():
     values = np.r_[
-        10.0 * (np.arange(1500) % 4 == 0) + 0.3 * noise(1500), lfilter([1], [1, 0, 0, 0, 0.95], noise(1500))
+        10.0 * (np.arange(1500) % 4 == 0) + 0.3 * white(1500), lfilter([1], [1, 0, 0, 0, 0.95], white(1500))
     ]
     linear = Arima(
         order=(4, 0, 0), ar=(0, 0, 0, -0.95), mean=0
@@ -145,7 +146,7 @@ def test_the_hybrid_follows_whichever_part_does_better():
 
 
 def test_the_hybrids_forecast_begins_with_its_next_proposal_and_ends_as_arimas():
-    walk = noise(301).cumsum()
+    walk = white(301).cumsum()
     values, _ = forecast(ArimaLstm(), walk[:-1], [1, 100])
 
     assert values[0] == pytest.approx(proposed(ArimaLstm(), walk)["expected"][-1])
@@ -160,7 +161,7 @@ def test_the_presets_are_the_papers():
 
 
 def test_the_reference_lstm_judges_by_the_deviation_of_its_errors():
-    values = 100 * np.sin(np.arange(4000) / 15) + noise(4000)
+    values = 100 * np.sin(np.arange(4000) / 15) + white(4000)
     proposals = proposed(TrafficLstm(), values)[2000:]
 
     assert proposals["spread"] == pytest.approx(

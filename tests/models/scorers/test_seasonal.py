@@ -3,7 +3,8 @@ import pytest
 
 from offkilter.models.options import DAY, HOUR, MINUTE, SECOND
 from offkilter.models.scorers.seasonal import Seasonal
-from tests.models.scorers.stepping import MONDAY, Stepped, noise, rms
+from tests.models.scorers.stepping import MONDAY, Stepped, rms
+from tests.signals import white
 
 CADENCES = pytest.mark.parametrize("cadence", [MINUTE, 5 * MINUTE, HOUR], ids=["1min", "5min", "1h"])
 
@@ -11,7 +12,7 @@ CADENCES = pytest.mark.parametrize("cadence", [MINUTE, 5 * MINUTE, HOUR], ids=["
 def over_days(days, cadence, shape):
     """The hours since the start, the values of `shape` at them plus unit noise, and their run."""
     hours = np.arange(days * DAY // cadence) * cadence / HOUR
-    values = shape(hours) + noise(len(hours))
+    values = shape(hours) + white(len(hours))
     return hours, values, Stepped(Seasonal(), values, cadence)
 
 
@@ -79,14 +80,14 @@ def test_one_anomaly_leaves_no_trace(cadence):
 @pytest.mark.parametrize("end", [1005, 1040, 3000])
 def test_what_the_first_day_showed_once_is_not_missed_later(end):
     at = np.arange(10 * 1440)
-    run = Stepped(Seasonal(), noise(len(at)) - 50 * ((at >= 1000) & (at < end)))
+    run = Stepped(Seasonal(), white(len(at)) - 50 * ((at >= 1000) & (at < end)))
     assert np.nanmax(abs(run.surprise[(at < end) | (at > end + 130)])) < 5
 
 
 @pytest.mark.parametrize("start", range(8000, 9440, 360))
 def test_a_step_is_not_taken_for_a_trend(start):
     at = np.arange(start + 8 * 1440)
-    surprise = Stepped(Seasonal(), noise(len(at)) + 35 * (at >= start)).surprise
+    surprise = Stepped(Seasonal(), white(len(at)) + 35 * (at >= start)).surprise
     assert abs(surprise[start + 240 :].reshape(-1, 120).mean(1)).max() < 0.5
 
 
@@ -100,7 +101,7 @@ def test_a_lasting_step_does_not_echo_on_later_days(cadence):
 def test_each_part_of_the_day_has_its_own_spread():
     hours = np.arange(21 * 288) / 12
     busy = hours % 24 >= 12
-    run = Stepped(Seasonal(), noise(len(hours)) * np.where(busy, 5, 1), 5 * MINUTE)
+    run = Stepped(Seasonal(), white(len(hours)) * np.where(busy, 5, 1), 5 * MINUTE)
     late = hours > 14 * 24
     assert run.spread[late & busy].mean() == pytest.approx(5, rel=0.15)
     assert run.spread[late & ~busy].mean() == pytest.approx(1, rel=0.15)
@@ -109,7 +110,7 @@ def test_each_part_of_the_day_has_its_own_spread():
 def test_irregular_readings_with_a_gap_of_days():
     times = np.random.default_rng(1).exponential(10 * MINUTE, 5000).cumsum().astype(np.int64)
     times = times[(times < 15 * DAY) | (times > 18.3 * DAY)]
-    values = wave(times / HOUR) + noise(len(times))
+    values = wave(times / HOUR) + white(len(times))
     run = Stepped(Seasonal(), values, 10 * MINUTE, MONDAY + times)
     assert rms((values - run.expected)[times > 10 * DAY]) < 1.2
     assert run.notes == ["daily season found"]
@@ -140,7 +141,7 @@ SHAPES = {
 )
 def test_a_cycle_is_found_at_any_period(shape, cadence, period, words):
     turns = (np.arange(int(60 * period)) + 0.01) / period
-    values = SHAPES[shape](turns) + noise(len(turns))
+    values = SHAPES[shape](turns) + white(len(turns))
     run = Stepped(Seasonal(), values, cadence)
     assert run.notes == [f"cycle of {words} found"]
     assert rms((values - run.expected)[turns > 20]) < 2
@@ -149,15 +150,15 @@ def test_a_cycle_is_found_at_any_period(shape, cadence, period, words):
 
 def test_a_missing_beat_of_a_cycle_is_a_surprise():
     at = np.arange(2000)
-    run = Stepped(Seasonal(), 30.0 * ((at % 37 == 0) & (at != 37 * 50)) + noise(2000), SECOND)
+    run = Stepped(Seasonal(), 30.0 * ((at % 37 == 0) & (at != 37 * 50)) + white(2000), SECOND)
     assert run.surprise[37 * 50] < -15
 
 
 def test_a_cycle_that_changes_is_found_again():
     turns = np.r_[np.arange(3000) / 50, np.arange(6000) / 21]
-    assert Stepped(Seasonal(), SHAPES["sine"](turns) + noise(9000), SECOND).notes == ["cycle of 21 s found"]
+    assert Stepped(Seasonal(), SHAPES["sine"](turns) + white(9000), SECOND).notes == ["cycle of 21 s found"]
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_random_walk_has_no_cycle(seed):
-    assert Stepped(Seasonal(), noise(20_000, seed).cumsum(), SECOND).notes == []
+    assert Stepped(Seasonal(), white(20_000, seed).cumsum(), SECOND).notes == []
