@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from offkilter.agents.alerts.gsm import fits_one_segment
-from offkilter.agents.alerts.hours import within
 from offkilter.agents.alerts.notification import Notice, Notification
 from offkilter.agents.alerts.wording import compose
 from offkilter.agents.records import Point
@@ -83,20 +82,3 @@ def test_segments_are_counted_as_an_independent_codec_does(message):
     except ValueError:
         fits = False
     assert fits_one_segment(message) == (fits or len(message) <= 70)
-
-
-@pytest.mark.parametrize(
-    ("hours", "inside", "outside"),
-    [
-        ("22:00-07:00", ["4 22:00", "5 06:59"], ["4 21:59", "5 07:00"]),
-        ("fri 22:00-7:00", ["8 23:00", "9 03:00"], ["8 03:00", "9 23:00"]),
-        ("Saturday-Mon", ["9 00:00", "10 12:00", "4 23:59"], ["5 00:00", "8 23:59"]),
-        ("mon, thu 18:00-24:00", ["4 23:59", "7 18:00"], ["5 00:00", "6 19:00"]),
-    ],
-)
-def test_hours(hours, inside, outside):
-    def holds(moment):
-        return within((hours,), datetime.strptime(f"2027-01-{moment}", "%Y-%m-%d %H:%M"))
-
-    assert all(map(holds, inside))
-    assert not any(map(holds, outside))

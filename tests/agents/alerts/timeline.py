@@ -73,7 +73,7 @@ class Timeline:
             if value is None:
                 del self.table[key]
 
-    def run(self, seconds=0, step=None):
+    def run(self, seconds=0):
         """Returns the texts that got through meanwhile."""
         before, end = len(self.sent), self.now + seconds
         while True:
@@ -88,7 +88,7 @@ class Timeline:
             self.store()
             if self.now >= end:
                 return [lane.channel.text(notification) for lane, notification in self.sent[before:]]
-            self.now = min(end, self.now + (step or max(1, seconds // 2000)))
+            self.now = min(end, self.now + max(1, seconds // 2000))
 
     def reached(self, channel):
         """The devices in each notification that a channel got."""

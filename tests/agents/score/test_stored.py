@@ -13,7 +13,7 @@ from offkilter.agents.score.role import Bookmark
 from offkilter.agents.score.timeline import Timeline
 from offkilter.agents.versions import VERSION
 from offkilter.models.options import SECOND
-from tests.agents.score.test_timeline import Witness
+from tests.agents.score.witness import Witness
 
 
 @pytest.fixture(params=range(1, VERSION + 1))

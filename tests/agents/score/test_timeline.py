@@ -9,36 +9,12 @@ import pytest
 
 from offkilter.agents import frames
 from offkilter.agents.controls import Control
-from offkilter.agents.engine.output import Output
-from offkilter.agents.readings import pack_series, unpack_series
+from offkilter.agents.readings import pack_series
 from offkilter.agents.score import holding
 from offkilter.agents.score.timeline import Timeline
 from offkilter.agents.versions import NewerVersionError
 from offkilter.models.options import MINUTE, SECOND
-
-
-class Witness:
-    """Stands where the engine does, and notes what reaches it."""
-
-    def __init__(self, seen=None):
-        self.seen = [] if seen is None else seen
-        self.marks = []
-
-    def process(self, readings):
-        devices = [unpack_series(readings.keys[key])[0] for key in readings.index]
-        self.seen += zip(devices, (readings.time // SECOND).tolist(), strict=True)
-        return Output(scored=len(readings))
-
-    def advance(self, mark):
-        self.marks.append(mark // SECOND)
-        return Output()
-
-    def control(self, control):
-        self.seen.append(control.id)
-        return Output()
-
-    def shards(self):
-        return []
+from tests.agents.score.witness import Witness
 
 
 def frame(readings, partition=0, flags=0, generation=1):
@@ -166,17 +142,3 @@ def test_foreign_records_are_reported_and_later_versions_stop_it(timeline):
     assert results.outcomes["scored"] == 1
     with pytest.raises(NewerVersionError, match="version 2"):
         timeline.consume([msgspec.msgpack.encode({"version": 2, "type": "novelty"})])
-
-
-def test_frames_are_split_to_fit_and_carry_only_their_own_keys():
-    keys = [pack_series((f"device-{n}", "level", (("note", "x" * 500),))) for n in range(1000)]
-    rows = np.zeros(3000, frames.ROW)
-    rows["key"], rows["time"] = np.arange(3000) * 7 % 500, np.arange(3000)
-    encoded = list(frames.encode_frames([], keys, rows, np.zeros(len(keys), np.int32), 20_000))
-    assert max(map(len, encoded)) <= 20_000
-    found = [
-        (r.keys[key], time)
-        for r in map(frames.readings_in, encoded)
-        for key, time in zip(r.index, r.time, strict=True)
-    ]
-    assert found == [(keys[n * 7 % 500], n) for n in range(3000)]

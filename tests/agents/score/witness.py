@@ -1,0 +1,27 @@
+from offkilter.agents.engine.output import Output
+from offkilter.agents.readings import unpack_series
+from offkilter.models.options import SECOND
+
+
+class Witness:
+    """Stands where the engine does, and notes what reaches it."""
+
+    def __init__(self, seen=None):
+        self.seen = [] if seen is None else seen
+        self.marks = []
+
+    def process(self, readings):
+        devices = [unpack_series(readings.keys[key])[0] for key in readings.index]
+        self.seen += zip(devices, (readings.time // SECOND).tolist(), strict=True)
+        return Output(scored=len(readings))
+
+    def advance(self, mark):
+        self.marks.append(mark // SECOND)
+        return Output()
+
+    def control(self, control):
+        self.seen.append(control.id)
+        return Output()
+
+    def shards(self):
+        return []
