@@ -31,8 +31,12 @@ def prepare(pipeline):
 
 
 def trim(pipeline, topic):
-    for deletion in pipeline.admin.delete_records([TopicPartition(topic, 0, -1)]).values():
-        deletion.result()
+    def trimmed():
+        pipeline.partitions(topic)  # the client may remember the topic as deleted
+        [deletion] = pipeline.admin.delete_records([TopicPartition(topic, 0, -1)]).values()
+        return deletion.exception() is None
+
+    wait_for(trimmed, f"{topic} to be emptied")
 
 
 def test_a_worker_waits_for_a_broker_and_still_stops_when_told(pipeline):
