@@ -40,7 +40,7 @@ def _digest(name: str) -> str:
     return hashlib.blake2b("".join(parts).encode(), digest_size=4).hexdigest()
 
 
-def kernel(function: _Function) -> _Function:
+def kernel(function: _Function, **options: Any) -> _Function:
     """Compile with Numba, cached on disk. Division by zero gives inf or NaN, as in NumPy.
 
     One kernel is inlined in another, which spares counting references to the arrays that it is given.
@@ -48,7 +48,13 @@ def kernel(function: _Function) -> _Function:
     # Numba notices a change to the function's own file, but not to the kernels and constants that it
     # imports and compiles in. It names the cache after the function, so their digest goes in the name.
     function.__qualname__ += f"_{_digest(function.__module__)}"
-    return cast(_Function, numba.njit(cache=True, error_model="numpy", forceinline=True)(function))
+    return cast(_Function, numba.njit(cache=True, error_model="numpy", forceinline=True, **options)(function))
+
+
+def bare_kernel(function: _Function) -> _Function:
+    """One that makes no array, nor calls any that does. It counts no references, which Numba otherwise does
+    on each turn of a loop that hands arrays to a kernel with many branches."""
+    return kernel(function, _nrt=False)
 
 
 def record(**fields: Any) -> np.dtype[Any]:

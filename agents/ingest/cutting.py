@@ -1,6 +1,10 @@
-"""Cuts the values and the time out of a native message. Text is read and copied eight bytes at a time."""
+"""Makes a native message's stencil, and lays a stencil on a message. Text is read eight bytes at a time.
 
-from typing import Any, NamedTuple
+A stencil is the stretches of text between the values and the time. Each comes after a header, which has its
+length and what follows it.
+"""
+
+from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -10,7 +14,8 @@ from offkilter.models.kernel import Records, kernel
 WORD = 8  # bytes
 _WORD_OR_BYTE = np.dtype({"names": ["word", "byte"], "formats": ["<u8", "u1"], "offsets": [0, 0]})
 
-_OTHER, _VALUE, _VALUES, _TIME = range(4)
+_NOTHING, _VALUE, _VALUES, _TIME = range(4)
+_HEADER, _KIND_BITS = 3, 2  # bytes, and the bits under the length
 _QUOTE, _BACKSLASH, _COLON, _COMMA, _SPACE = b'"\\:, '
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY = b"{}["
 _NAMES = tuple(np.uint64(int.from_bytes(name, "little")) for name in (b"value", b"values", b"time"))
@@ -18,15 +23,6 @@ _NULL = b",null"
 _NULL_WORD, _NULL_SIZE = np.uint64(int.from_bytes(_NULL, "little")), len(_NULL)
 _IN_TOKEN = np.isin(np.arange(256), list(b"0123456789+-.Eetrufalsn"))
 _ONES = np.uint64(0x0101010101010101)
-_END_MARK = 255  # which no UTF-8 has
-
-
-class Lists(NamedTuple):
-    """Where the parts of a message go. Each has a word to spare past all that is put in it."""
-
-    shape: Records
-    values: Records
-    times: Records
 
 
 def words_of(buffer: Any) -> Records:
@@ -35,71 +31,101 @@ def words_of(buffer: Any) -> Records:
 
 
 @kernel
-def cut(
-    data: Records, at: int, end: int, lists: Lists, value_end: int, time_end: int
-) -> tuple[int, int, int, int]:
-    """Copy a message to the shape, but its values and its time, each after a comma, to their lists.
+def trace(data: Records, at: int, end: int, stencil: Records) -> tuple[int, int]:
+    """Write a message's stencil, which may be twice as long. Returns its words and the number of values.
 
-    Returns the shape's words, the number of values and the lists' new ends. No values means it is unusual.
+    No values means that the message is unusual.
     """
-    shape, values, times = lists
     size = depth = readings = 0
-    copied, name, field, timed = at, np.uint64(0), _OTHER, False
+    copied, name, field, timed = at, np.uint64(0), _NOTHING, False
     while at < end:
         byte = data[np.uint64(at)].byte
         at += 1
         if byte == _QUOTE:
             close = _string_end(data, at, end)
             if close < 0:
-                return 0, 0, 0, 0
+                return 0, 0
             name = _first(data[np.uint64(at)].word, close - at)
             at = close + 1
         elif byte == _COLON:
             if depth == 1:
-                field = _OTHER
+                field = _NOTHING
                 for known in range(3):
                     field = known + 1 if name == _NAMES[known] else field
             is_time = depth == 1 and field == _TIME
             if is_time or (depth == 1 and field == _VALUE) or (depth == 2 and field == _VALUES):
                 while at < end and data[np.uint64(at)].byte == _SPACE:
                     at += 1
-                first = at
-                if is_time and at < end and data[np.uint64(at)].byte == _QUOTE:
-                    at = _string_end(data, at + 1, end) + 1
-                else:
-                    while at < end and _IN_TOKEN[data[np.uint64(at)].byte]:
-                        at += 1
-                if at <= first or (is_time and timed):
-                    return 0, 0, 0, 0
-                size, copied = _copy(shape, size, data, copied, first), at
-                if is_time:
-                    times[np.uint64(time_end)].byte = _COMMA
-                    time_end, timed = _copy(times, time_end + 1, data, first, at), True
-                else:
-                    values[np.uint64(value_end)].byte = _COMMA
-                    value_end, readings = _copy(values, value_end + 1, data, first, at), readings + 1
+                size = _add_stretch(stencil, size, data, copied, at, field)
+                copied = _token_end(data, at, end, is_time)
+                if copied <= at or (is_time and timed):
+                    return 0, 0
+                at, timed, readings = copied, timed or is_time, readings + (not is_time)
         elif byte == _OPEN_OBJECT:
             depth += 1
         elif byte == _CLOSE_OBJECT:
             depth -= 1
         elif byte == _OPEN_ARRAY:
-            return 0, 0, 0, 0
-    if not timed:
-        times[time_end].word = _NULL_WORD
-        time_end += _NULL_SIZE
-    size = _copy(shape, size, data, copied, end)
-    shape[np.uint64(size)].word = _END_MARK
-    return size // WORD + 1, readings, value_end, time_end
+            return 0, 0
+    size = _add_stretch(stencil, size, data, copied, end, _NOTHING)
+    stencil[np.uint64(size)].word = 0
+    return (size + WORD - 1) // WORD, readings
 
 
 @kernel
-def is_repeat(items: Records, before: int, start: int, end: int) -> bool:
-    """Whether the item from `start` to `end` equals the one from `before` to `start`."""
-    same = start - before == end - start
-    for at in range(0, end - start if same else 0, WORD):
-        difference = items[np.uint64(before + at)].word ^ items[np.uint64(start + at)].word
-        same &= _first(difference, end - start - at) == 0
-    return same
+def cut(
+    data: Records,
+    at: int,
+    end: int,
+    stencils: Records,
+    start: int,
+    lists: Records,
+    value_end: int,
+    time_end: int,
+) -> tuple[int, int]:
+    """Lay the stencil at `start` on a message, and add its values and its time to their lists, after commas.
+
+    Returns the lists' new ends; the first is 0 if the stencil does not fit.
+    """
+    untimed, kind = time_end, _VALUE
+    while kind != _NOTHING and value_end:
+        header = np.int64(_first(stencils[np.uint64(start)].word, _HEADER))
+        length, kind = header >> _KIND_BITS, header % (1 << _KIND_BITS)
+        start += _HEADER
+        fits = at + length <= end and is_same(data, at, stencils, start, length)
+        first, start = at + length, start + length
+        at = _token_end(data, first, end, kind == _TIME) if fits and kind != _NOTHING else first
+        if not fits or (at != end if kind == _NOTHING else at <= first):
+            value_end = 0
+        elif kind == _TIME:
+            lists[np.uint64(time_end)].byte = _COMMA
+            time_end = _copy(lists, time_end + 1, data, first, at)
+        elif kind != _NOTHING:
+            lists[np.uint64(value_end)].byte = _COMMA
+            value_end = _copy(lists, value_end + 1, data, first, at)
+    if time_end == untimed:
+        lists[time_end].word = _NULL_WORD
+        time_end += _NULL_SIZE
+    return value_end, time_end
+
+
+@kernel
+def is_same(text: Records, start: int, other: Records, other_start: int, length: int) -> bool:
+    difference = np.uint64(0)
+    while length > WORD:
+        difference |= text[np.uint64(start)].word ^ other[np.uint64(other_start)].word
+        start, other_start, length = start + WORD, other_start + WORD, length - WORD
+    return not difference | _first(text[np.uint64(start)].word ^ other[np.uint64(other_start)].word, length)
+
+
+@kernel
+def digest_of(text: Records, start: int, length: int, seed: np.uint64) -> int:
+    """A hash of 32 bits."""
+    while length > 0:
+        seed = (seed ^ _first(text[np.uint64(start)].word, length)) * np.uint64(0x9E3779B97F4A7C15)
+        seed ^= seed >> np.uint64(29)
+        start, length = start + WORD, length - WORD
+    return int(np.int64(seed * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)))
 
 
 @kernel
@@ -126,6 +152,23 @@ def _string_end(data: Records, at: int, end: int) -> int:
             return at if at < end and data[np.uint64(at)].byte == _QUOTE else -1
         at += WORD
     return -1
+
+
+@kernel
+def _token_end(data: Records, at: int, end: int, is_time: bool) -> int:
+    """Of a number, a word such as `null` or a time in quotes. It is not past `at` if there is none."""
+    if is_time and at < end and data[np.uint64(at)].byte == _QUOTE:
+        at = _string_end(data, at + 1, end) + 1
+    else:
+        while at < end and _IN_TOKEN[data[np.uint64(at)].byte]:
+            at += 1
+    return at
+
+
+@kernel
+def _add_stretch(stencil: Records, size: int, data: Records, start: int, end: int, kind: int) -> int:
+    stencil[np.uint64(size)].word = (end - start) << _KIND_BITS | kind
+    return _copy(stencil, size + _HEADER, data, start, end)
 
 
 @kernel
