@@ -46,7 +46,7 @@ class Worker:
         self.routes: list[RouteDef] = []
         """The roles' own HTTP endpoints."""
         if link := self._links.get("ingest"):
-            self._roles["ingest"] = IngestRole(settings, link, Copies(settings).add_to, settings.timezone)
+            self._roles["ingest"] = IngestRole(settings, link, Copies(settings).of, settings.timezone)
         if link := self._links.get("score"):
             self._roles["score"] = self._score = ScoreRole(settings, link, self._make_engine)
         if link := self._links.get("alert"):

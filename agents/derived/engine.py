@@ -1,6 +1,7 @@
 """The engine, with derived metrics and groups where the configuration has any."""
 
 from collections.abc import Callable, Container, Iterator
+from functools import lru_cache
 from glob import escape
 from typing import Literal
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from offkilter.agents.controls import Control
 from offkilter.agents.derived import findings
-from offkilter.agents.derived.copies import Answers, original_of
+from offkilter.agents.derived.copies import original_of
 from offkilter.agents.derived.ledger import Closed, Ledger, StoredLedger
 from offkilter.agents.derived.recipes import Recipe, recipes_of
 from offkilter.agents.derived.settings import DerivedSettings
@@ -27,6 +28,7 @@ from offkilter.models.scorer import SeriesScorer
 from offkilter.models.scorers import DEFAULT_SCORERS, scorer_type
 
 _TAG = b"\xc1"  # starts the shard of this state; MessagePack, which the others are in, never uses it
+_REMEMBERED_ROUTES = 1 << 20
 _UNWANTED, _TOO_MANY = -1, -2  # in place of the number of a source
 
 
@@ -58,7 +60,7 @@ class DerivingEngine(Engine):
         )
         self._alone = alone
         self._ledgers = [Ledger(recipe, settings.timezone) for recipe in recipes_of(derived)]
-        self._routes = Answers(self._route)
+        self._routes = lru_cache(_REMEMBERED_ROUTES)(self._route)
         self._group_incidents = Incidents()
         self._mark = -NEVER
 
@@ -66,7 +68,7 @@ class DerivingEngine(Engine):
         if not self._ledgers or not len(readings):
             return super().process(readings, keep_scores)
         used, index = np.unique(readings.index, return_inverse=True)
-        routes = np.array([self._routes[readings.keys[key]] for key in used.tolist()], np.int64)[index]
+        routes = np.array([self._routes(readings.keys[key]) for key in used.tolist()], np.int64)[index]
         is_copy = routes[:, 0] > 0
         own = np.flatnonzero(~is_copy)
         output = super().process(readings[own] if is_copy.any() else readings, keep_scores)
@@ -91,7 +93,7 @@ class DerivingEngine(Engine):
         self._close(mark, output, keep_scores=False)
         for ledger in self._ledgers:
             if (gone := ledger.forget(mark, micros(self._settings.forget_after))) is not None:
-                self._routes.clear()
+                self._routes.cache_clear()
                 self._end_incidents(set(gone), "evicted")
         return self._with_group_records(_joined(super().advance(mark), output))
 

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from offkilter.agents.frames import partition_of
 from offkilter.agents.ingest.stencils import Stencils
 from offkilter.agents.readings import Series, pack_series, unpack_series
 
+CopiesOf = Callable[[Series], list[Series]]
+"""The series that also get each reading of this one."""
+
 FAULTY = -1
 _SPARE_STENCILS = 100_000
 # It is made anew, to forget devices that have gone, once it has grown this much past its first few minutes.
@@ -20,15 +23,18 @@ _MOST_BYTES = 1 << 30
 
 
 class Catalog(dict[bytes, int]):
-    """By packed series. It is only a cache: frames carry their own keys."""
+    """By packed series. It is only a cache: frames carry their own keys.
 
-    def __init__(self, partitions: int, timezone: str) -> None:
+    A series' copies have the numbers after its own.
+    """
+
+    def __init__(self, partitions: int, timezone: str, copies_of: CopiesOf = lambda _: []) -> None:
         self.packed: list[bytes] = []
         self.stencils = Stencils(timezone)
         """They hold this catalog's numbers."""
-        self._timezone = timezone
+        self._timezone, self._copies_of = timezone, copies_of
         self._count = partitions
-        self._partitions = array("H")
+        self._partitions, self._spans = array("H"), array("H")
         self._bytes = 0
         self._first_used = self._most_series = math.inf
 
@@ -36,9 +42,10 @@ class Catalog(dict[bytes, int]):
         if not packed or fault_in(series := unpack_series(packed)):
             return FAULTY
         self[packed] = number = len(self.packed)
-        self.packed.append(packed)
-        self._partitions.append(partition_of(series[0], self._count))
-        self._bytes += 150 + len(packed)
+        copies = self._copies_of(series)
+        self._add(series[0], packed, 1 + len(copies))
+        for copy in copies:
+            self._add(copy[0], pack_series(copy), 0)
         return number
 
     def is_stale(self, now: float) -> bool:
@@ -61,6 +68,20 @@ class Catalog(dict[bytes, int]):
 
     def partitions(self, numbers: NDArray[np.int32]) -> NDArray[np.uint16]:
         return np.frombuffer(self._partitions, np.uint16)[numbers]
+
+    def spans(self, numbers: NDArray[np.int32]) -> NDArray[np.uint16]:
+        """How many numbers each series has, with those of its copies. 0 for a copy."""
+        return np.frombuffer(self._spans, np.uint16)[numbers]
+
+    @property
+    def has_copies(self) -> bool:
+        return len(self.packed) > len(self)
+
+    def _add(self, device: str, packed: bytes, span: int) -> None:
+        self.packed.append(packed)
+        self._partitions.append(partition_of(device, self._count))
+        self._spans.append(span)
+        self._bytes += 150 + len(packed)
 
 
 def _pack_if_unicode(series: Series) -> bytes:

@@ -8,9 +8,8 @@ from aiokafka import TopicPartition
 from numpy.typing import NDArray
 
 from offkilter.agents import frames
-from offkilter.agents.derived.copies import original_of
 from offkilter.agents.formats.base import Decoded, Messages
-from offkilter.agents.formats.limits import fault_in
+from offkilter.agents.formats.limits import MAX_READINGS_PER_MESSAGE, fault_in
 from offkilter.agents.formats.native import Native
 from offkilter.agents.ingest.catalog import FAULTY, Catalog
 from offkilter.agents.ingest.cursors import Cursor
@@ -55,10 +54,13 @@ class Framer:
                 found = await self._decode_native(chunk, common, decode)
             else:
                 found = await self._decode(chunk, common, decode)
+            if self._catalog.has_copies:
+                found = self._with_copies(found, chunk, common)
             rows = np.empty(len(found.message), frames.ROW)
             _fill(rows, common, *found)
             if (ahead := found.time > self._now + micros(source.max_ahead)).any():
-                self.rejected += filter(None, (self._ahead(source, row) for row in rows[ahead]))
+                originals = rows[ahead & (self._catalog.spans(found.key) > 0)]
+                self.rejected += [self._ahead(source, row) for row in originals]
                 rows = rows[~ahead]
             self._rows.append(rows)
             self.count += len(rows)
@@ -111,27 +113,35 @@ class Framer:
     async def _decode(self, messages: Batch, common: Records, decode: Decode) -> Found:
         decoded = await decode(messages)
         found = Found(decoded.message, self._catalog.number(decoded.series), decoded.time, decoded.value)
-        rejected = [(at, "unreadable", cause) for at, cause in decoded.rejected]
+        for at, cause in decoded.rejected:
+            self._reject(messages, common, at, "unreadable", cause)
         if len(faulty := np.flatnonzero(found.key == FAULTY)):
             culprits = dict(zip(found.message[faulty].tolist(), faulty.tolist(), strict=True))
             for at, culprit in culprits.items():
-                rejected.append(
-                    (at, "bad_name", fault_in(decoded.series[culprit]) or "a name is not valid Unicode")
-                )
+                cause = fault_in(decoded.series[culprit]) or "a name is not valid Unicode"
+                self._reject(messages, common, at, "bad_name", cause)
             found = found.take(np.flatnonzero(~np.isin(found.message, list(culprits))))
-        for at, reason, detail in rejected:
-            origin = self._origins[common["origin"][at]]
-            self.rejected.append(
-                rejected_message(origin.topic, origin.partition, messages, at, reason, detail)
-            )
         return found
 
-    def _ahead(self, source: Source, row: Record) -> Rejected | None:
-        """None for a copy that was made for a group, since its original is rejected."""
+    def _with_copies(self, found: Found, messages: Batch, common: Records) -> Found:
+        spans = self._catalog.spans(found.key).astype(np.int64)
+        excess = np.bincount(found.message, spans) > MAX_READINGS_PER_MESSAGE
+        for at in np.flatnonzero(excess).tolist():
+            cause = f"with copies for groups, it is past the limit of {MAX_READINGS_PER_MESSAGE} readings"
+            self._reject(messages, common, at, "unreadable", cause)
+        spans[excess[found.message]] = 0
+        originals = np.arange(len(spans)).repeat(spans)
+        found = found.take(originals)
+        found.key[:] += np.arange(len(originals)) - (spans.cumsum() - spans)[originals]
+        return found
+
+    def _reject(self, messages: Batch, common: Records, at: int, reason: str, detail: str) -> None:
+        origin = self._origins[common["origin"][at]]
+        self.rejected.append(rejected_message(origin.topic, origin.partition, messages, at, reason, detail))
+
+    def _ahead(self, source: Source, row: Record) -> Rejected:
         origin, time, value = self._origins[row["origin"]], int(row["time"]), float(row["value"])
-        device, metric, _ = series = unpack_series(self._catalog.packed[row["key"]])
-        if original_of(series):
-            return None
+        device, metric, _ = unpack_series(self._catalog.packed[row["key"]])
         return Rejected(
             id=identify("ahead", device, metric, time, value),
             reason="ahead",

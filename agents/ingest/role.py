@@ -3,14 +3,13 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 
 from aiokafka import TopicPartition
 
 from offkilter.agents import frames
-from offkilter.agents.formats.base import Decoded, Messages
-from offkilter.agents.ingest.catalog import Catalog
+from offkilter.agents.ingest.catalog import Catalog, CopiesOf
 from offkilter.agents.ingest.cursors import RECENT, Cursors
 from offkilter.agents.ingest.framing import Framer
 from offkilter.agents.kafka.adapter import Link
@@ -19,7 +18,7 @@ from offkilter.agents.kafka.fetcher import now
 from offkilter.agents.kafka.producer import Record
 from offkilter.agents.kafka.rejection import publish, rejected_batches
 from offkilter.agents.kafka.role import Role
-from offkilter.agents.kafka.settings import ClusterSettings, Source
+from offkilter.agents.kafka.settings import ClusterSettings
 from offkilter.agents.metrics.pipeline import DECODED, MESSAGES
 from offkilter.models.errors import OffkilterError
 from offkilter.models.options import SECOND, micros
@@ -40,11 +39,8 @@ OUTAGE_GRACE_SECONDS = 15
 
 
 class IngestRole(Role):
-    def __init__(
-        self, settings: ClusterSettings, link: Link, extend: Callable[[Decoded], Decoded], timezone: str
-    ) -> None:
-        """`extend` may add readings to what is decoded."""
-        self._settings, self._link, self._extend, self._timezone = settings, link, extend, timezone
+    def __init__(self, settings: ClusterSettings, link: Link, copies_of: CopiesOf, timezone: str) -> None:
+        self._settings, self._link, self._copies_of, self._timezone = settings, link, copies_of, timezone
         self._partitions = 0
         if any(source.pattern for source in settings.sources):
             link.pattern = settings.source_expression
@@ -103,7 +99,7 @@ class IngestRole(Role):
 
     async def _frame(self, batches: list[Batch]) -> list[Record]:
         if self._catalog is None or self._catalog.is_stale(time.monotonic()):
-            self._catalog = Catalog(self._partitions, self._timezone)
+            self._catalog = Catalog(self._partitions, self._timezone, self._copies_of)
         self._catalog.prune()
         by_topic = defaultdict(list)
         framer = Framer(self._catalog, self._cursors, now())
@@ -116,7 +112,8 @@ class IngestRole(Role):
             for batch in own:
                 if source.lateness or not source.keyed or batch.keyless.any():
                     self._fetched_from[batch.partition] = self._cursors[batch.partition].mark
-            await framer.add(source, own, self._counts.get(topic) != 1, partial(self._decode, source))
+            decode = partial(source.format.decode, timezone=self._timezone)
+            await framer.add(source, own, self._counts.get(topic) != 1, decode)
             MESSAGES.labels(topic).inc(sum(map(len, own)))
         self.pace = TRICKLE_PACE if framer.count < FLOOD_READINGS else FLOOD_PACE
         DECODED.inc(framer.count)
@@ -124,9 +121,6 @@ class IngestRole(Role):
         readings = self._settings.topic("readings")
         records = [Record(readings, None, frame, partition) for partition, frame in framer.frames()]
         return records + publish(self._settings.topic("rejected"), framer.rejected)
-
-    async def _decode(self, source: Source, messages: Messages) -> Decoded:
-        return self._extend(await source.format.decode(messages, self._timezone))
 
     def _marks(self) -> frames.Marks:
         link, moment = self._link, now()

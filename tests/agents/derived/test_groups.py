@@ -4,7 +4,6 @@ import pytest
 from offkilter.agents.controls import Control
 from offkilter.agents.derived.copies import Copies
 from offkilter.agents.derived.engine import engine_for
-from offkilter.agents.formats.base import Decoded
 from offkilter.agents.frames import partition_of
 from offkilter.agents.readings import Readings
 from offkilter.agents.records import to_micros
@@ -23,11 +22,8 @@ def opened(records, kind):
 
 def copied(settings, rows):
     """As ingest passes them on."""
-    series, times, values = zip(*rows, strict=True)
-    decoded = Copies(settings).add_to(
-        Decoded(list(series), np.array(times), np.array(values, float), np.arange(len(rows)), [])
-    )
-    return list(zip(decoded.series, decoded.time.tolist(), decoded.value.tolist(), strict=True))
+    copies = Copies(settings)
+    return [(each, time, value) for series, time, value in rows for each in (series, *copies.of(series))]
 
 
 def test_a_region_that_climbs_while_the_whole_falls_is_reported_and_ranked_first():

@@ -10,7 +10,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from offkilter.agents import frames
-from offkilter.agents.formats.limits import fault_in
+from offkilter.agents.derived.copies import Copies, original_of
+from offkilter.agents.derived.settings import DerivedSettings
+from offkilter.agents.formats.limits import MAX_READINGS_PER_MESSAGE, fault_in
 from offkilter.agents.formats.native import Native
 from offkilter.agents.ingest.catalog import Catalog
 from offkilter.agents.ingest.cursors import Cursor
@@ -172,3 +174,30 @@ def test_sent_never_falls_or_passes_the_clock_and_keyless_readings_are_held():
     ):
         ((_, row),), _ = frame(Catalog(1, "UTC"), batch, source=source)
         assert row["flags"] == frames.HOLD
+
+
+def grouped():
+    groups = [{"name": "hall", "match": {"metric": "temp*"}}, {"name": "site"}]
+    return Catalog(1, "UTC", Copies(DerivedSettings(groups=groups)).of)
+
+
+def test_a_group_s_members_keep_the_short_cut():
+    catalog, value = grouped(), b'{"device":"pump","values":{"temp":%d,"flow":%d},"time":5}'
+    frame(catalog, batch_of([value % (1, 2)]))
+    rows, _ = frame(catalog, batch_of([value % (3, 4)]), decode=None)
+    assert [(series[0], (original_of(series) or series)[:2], row["value"]) for series, row in rows] == [
+        ("pump", ("pump", "temp"), 3),
+        ("hall", ("pump", "temp"), 3),
+        ("site", ("pump", "temp"), 3),
+        ("pump", ("pump", "flow"), 4),
+        ("site", ("pump", "flow"), 4),
+    ]
+    assert [row["position"] for _, row in rows] == list(range(5))
+
+
+def test_a_message_that_its_copies_take_past_the_limit_is_rejected_whole():
+    many = {f"temp{number}": 1 for number in range(MAX_READINGS_PER_MESSAGE // 3 + 1)}
+    values = [json.dumps({"device": "pump", "values": each}).encode() for each in (many, {"flow": 1})]
+    rows, [rejection] = frame(grouped(), batch_of(values))
+    assert [series[0] for series, _ in rows] == ["pump", "site"]
+    assert rejection.offset == 0 and "copies" in rejection.detail

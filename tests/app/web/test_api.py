@@ -8,7 +8,6 @@ import pytest
 
 from offkilter.agents import frames
 from offkilter.agents.derived.copies import Copies
-from offkilter.agents.formats.rows import checked
 from offkilter.agents.kafka.producer import Producer, Record
 from offkilter.agents.readings import pack_series
 from offkilter.agents.records import to_json
@@ -152,10 +151,10 @@ async def test_derived_series_and_groups_are_charted_from_their_inputs(start):
     site = await start(more={"derived": derived, "groups": [{"name": "hall", "match": {"metric": "temp"}}]})
     series = [("pump", "temp", ()), ("fan", "temp", ())] * len(CALM)
     time, value = START + MINUTE * np.arange(len(CALM)).repeat(2), np.add.outer(CALM, [0, 10]).ravel()
-    decoded = Copies(site.settings).add_to(checked(series, time, value, np.arange(len(series)), {}))
+    series = [each for own in series for each in (own, *Copies(site.settings).of(own))]
     for device in ("pump", "hall"):
-        own = [place for place, each in enumerate(decoded.series) if each[0] == device]
-        log = frame([decoded.series[place] for place in own], decoded.time[own], decoded.value[own])
+        own = [place for place, each in enumerate(series) if each[0] == device]
+        log = frame([series[place] for place in own], time.repeat(2)[own], value.repeat(2)[own])
         await write(site, "readings", [(None, log)], frames.partition_of(device, 4))
     for device, metric, expected in [
         ("pump", "twice", 2 * np.array(CALM)),
