@@ -1,10 +1,15 @@
 """The records that Offkilter publishes. Their JSON is a contract: add fields, never change one."""
 
 import hashlib
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
+
+if TYPE_CHECKING:  # the commands that only send a control should not wait for NumPy
+    import numpy as np
+    from numpy.typing import NDArray
 
 Status = Literal["open", "update", "closed"]
 Severity = Literal["warning", "critical"]
@@ -17,6 +22,10 @@ to_json = msgspec.json.Encoder().encode
 
 def to_datetime(time: int) -> datetime:
     return _EPOCH + timedelta(microseconds=time)
+
+
+def to_datetimes(times: "NDArray[np.int64]") -> Iterator[datetime]:
+    return map(_EPOCH.__add__, times.view("m8[us]").tolist())
 
 
 def to_micros(moment: datetime) -> int:

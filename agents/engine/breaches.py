@@ -61,8 +61,7 @@ def watch(
     `outside` marks those whose last few readings were all past a limit.
     """
     crossings, told = np.zeros(len(rows), CROSSING), np.zeros(len(rows), bool)
-    time, value, reach = future.time.copy(), future.value.copy(), future.reach.copy()  # one layout
-    _watch(breaches, rows, limits, origins, outside, time, value, reach, crossings, told)
+    _watch(breaches, rows, limits, origins, outside, future.time, future.value, future.reach, crossings, told)
     return np.flatnonzero(told), crossings
 
 

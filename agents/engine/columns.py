@@ -55,10 +55,6 @@ def raw(array: Records) -> Records:
     return array.reshape(len(array), -1 if len(array) else 0).view(np.uint8)
 
 
-def take(array: Records, rows: Ints) -> Records:
-    return np.take(raw(array), rows, axis=0).view(array.dtype).reshape(len(rows), *array.shape[1:])
-
-
 def _zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Records:
     size = math.prod(shape) * dtype.itemsize
     if size < _MAPPED_BYTES:

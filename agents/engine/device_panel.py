@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from offkilter.agents.engine.columns import Part, StoredPart, Table, take
+from offkilter.agents.engine.columns import Part, StoredPart, Table
 from offkilter.agents.engine.device_episodes import (
     CALIBRATION,
     EPISODE,
@@ -231,7 +231,7 @@ class DevicePanel:
 
     def _judge(self, lines: Records, cells: Cells) -> Lot:
         changed = np.flatnonzero(lines["changed"])
-        for width, which, _ in self._by_width(take(lines, changed)):
+        for width, which, _ in self._by_width(lines.take(changed)):
             lines["seat"][changed[which]] = self._allocate(width, len(which))
         left = np.empty(len(changed), PLACE)
         _seat(lines, self._places["place"], left)
@@ -243,7 +243,7 @@ class DevicePanel:
             rows = Rows.of(cells.values[own], lines["local"][which], seats, cells.fresh[own])
             self.scorer.score(self._cohorts[width].parts["model"], rows)
             _gather(
-                rows, take(lines, which), which, cells, self._roster.column("plan"), verdicts, blame, offset
+                rows, lines.take(which), which, cells, self._roster.column("plan"), verdicts, blame, offset
             )
             scored.append((rows, own))
         self._vacate(left)

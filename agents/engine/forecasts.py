@@ -9,12 +9,13 @@ from offkilter.agents.engine.incidents import Incidents
 from offkilter.agents.engine.panel import Panel
 from offkilter.agents.engine.projection import ENSEMBLE, ORIGIN, project
 from offkilter.agents.engine.roster import Roster
-from offkilter.agents.engine.schedule import CHECK, OUTSIDE, PUBLISH, SCHEDULE, plan_errands, strides
+from offkilter.agents.engine.schedule import CHECK, OUTSIDE, PUBLISH, SCHEDULE, Pace, plan_errands, strides
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.readings import Series
-from offkilter.agents.records import Forecast, Point, identify, to_datetime
+from offkilter.agents.records import Forecast, Point, identify, to_datetimes
 from offkilter.models.forecasting import ensemble
-from offkilter.models.kernel import LARGEST, SMALLEST, Floats, Ints, Records
+from offkilter.models.kernel import LARGEST, SMALLEST, Floats, Ints, Records, kernel
+from offkilter.models.options import micros
 
 
 class Forecaster:
@@ -23,45 +24,37 @@ class Forecaster:
         self.parts = {"schedule": Part({"schedule": SCHEDULE}), "breach": Part({"breach": breaches.BREACH})}
         """State of its own, which the roster keeps with a row for each series."""
         self._limits: Floats = np.empty((0, 2))
-        self._due: Ints = np.empty(0, np.int64)
-        self._errands: Ints = np.empty(0, np.int64)
+        self._pace = Pace(self._options.every, micros(self._options.least_gap), self._options.points)
 
-    def due(self, roster: Roster, steps: Records, traces: Records) -> NDArray[np.bool_]:
-        """After which steps of a batch `scheduled` is to be called."""
+    def errands(self, roster: Roster, steps: Records, traces: Records) -> Ints:
+        """What `run` is to do after each step of a batch."""
         for plan in range(len(self._limits), len(roster.plans.terms)):
             least, most = roster.plans[plan].limits.min, roster.plans[plan].limits.max
             limits = -np.inf if least is None else least, np.inf if most is None else most
             self._limits = np.vstack([self._limits, limits])
-        errands = plan_errands(self._options, roster, self._limits, steps, traces)
+        errands = plan_errands(
+            self._pace if self._options.publish else None, roster, self._limits, steps, traces
+        )
         for number, panel in enumerate(roster.panels):
             if not panel.scorers:  # the device stage publishes these series' forecasts
                 errands[roster.column("panel")[traces["series"]] == number] &= ~PUBLISH
-        due = errands > 0
-        at = np.flatnonzero(due)
-        places = _places(traces["position"][at], traces["was_held"][at])
-        order = np.argsort(places)
-        self._due, self._errands = places[order], errands[at[order]]
-        return due
+        return errands
 
-    def scheduled(self, roster: Roster, panel: Panel, steps: Records, traces: Records) -> list[Forecast]:
-        """The panel stands as it did just after each of these steps. The roster is at the batch's end."""
-        rows, positions = traces["series"], traces["position"]
-        errands = self._errands[np.searchsorted(self._due, _places(positions, traces["was_held"]))]
-        origins = np.empty(len(steps), ORIGIN)
-        origins["seat"], origins["count"] = steps["row"], _history(panel, steps["row"])
-        origins["time"], origins["cadence"], origins["floor"] = (
-            steps["time"],
-            steps["cadence"],
-            steps["floor"],
-        )
-        origins["reading"], origins["counter"] = traces["reading"].clip(-LARGEST, LARGEST), traces["counter"]
-        if len(at := np.flatnonzero(errands & CHECK)):
-            self._check(roster, panel, traces[at], origins[at], errands[at] & OUTSIDE > 0)
-        if not len(at := np.flatnonzero(errands & PUBLISH)):
+    def run(
+        self, roster: Roster, panel: Panel, steps: Records, traces: Records, errands: Ints
+    ) -> list[Forecast]:
+        """The panel stands just after each step that has an errand. The roster is at the batch's end."""
+        if not len(due := errands.nonzero()[0]):
             return []
-        series = list(map(roster.as_of, rows[at].tolist(), positions[at].tolist()))
-        ahead = strides(self._options, origins["cadence"][at])
-        return self._records(roster, panel, rows[at], series, origins[at], ahead)
+        steps, traces, errands = steps.take(due), traces.take(due), errands[due]
+        origins = _origins(steps, traces, _history(panel, steps["row"]))
+        if len(at := (errands & CHECK).nonzero()[0]):
+            self._check(roster, panel, traces.take(at), origins.take(at), errands[at] & OUTSIDE > 0)
+        if not len(at := (errands & PUBLISH).nonzero()[0]):
+            return []
+        rows, origins = traces["series"][at], origins.take(at)
+        series = list(map(roster.as_of, rows.tolist(), traces["position"][at].tolist()))
+        return self._records(roster, panel, rows, series, origins, strides(origins, *self._pace))
 
     def asked(self, roster: Roster, rows: Ints, horizon: int) -> list[Forecast]:
         rows = rows[roster.column("clock")["cadence"]["usual"][rows] > 0]
@@ -74,7 +67,7 @@ class Forecaster:
             origins["time"], origins["cadence"] = clocks["time"], clocks["cadence"]["usual"]
             origins["floor"] = np.maximum(sensors["signal"]["resolution"], SMALLEST)
             origins["reading"], origins["counter"] = sensors["tally"]["value"], sensors["counter"]
-            ahead = np.broadcast_to(np.arange(1, horizon + 1), (len(own), horizon))
+            ahead = np.tile(np.arange(1, horizon + 1), (len(own), 1))
             forecasts += self._records(roster, panel, own, list(map(roster.at, own.tolist())), origins, ahead)
         return forecasts
 
@@ -96,26 +89,27 @@ class Forecaster:
         level = self._options.level
         model = self._options.model or (next(iter(panel.scorers)) if len(panel.scorers) == 1 else ENSEMBLE)
         future = project(panel, origins, ahead, self._timezone, level, model)
-        lines = np.array([future.value, future.value - future.reach, future.value + future.reach])
-        plans, terms = roster.column("plan")[rows, None], roster.plans.terms
-        least = np.where(origins["counter"], origins["reading"], -np.inf)[:, None]
-        lines = lines.clip(np.maximum(least, terms["lowest"][plans]), terms["highest"][plans])
-        lasts, times, size = origins["time"].tolist(), future.time.ravel().tolist(), ahead.shape[1]
-        moments = {time: to_datetime(time) for time in {*lasts, *times}}
-        points = list(map(Point, map(moments.__getitem__, times), *lines.reshape(3, -1).tolist()))
+        lines = _bounded(future.value, future.reach, origins, roster.column("plan")[rows], roster.plans.terms)
+        lasts, size = origins["time"], ahead.shape[1]
+        points = list(map(Point, to_datetimes(future.time.ravel()), *lines.tolist()))
         return [
             Forecast(
                 id=identify(device, metric, "forecast", last),
                 device=device,
                 metric=metric,
                 labels=dict(labels),
-                time=moments[last],
+                time=moment,
                 model=name,
                 level=level,
                 points=points[start : start + size],
             )
-            for (device, metric, labels), last, name, start in zip(
-                series, lasts, future.models, range(0, len(points), size), strict=True
+            for (device, metric, labels), last, moment, name, start in zip(
+                series,
+                lasts.tolist(),
+                to_datetimes(lasts),
+                future.models,
+                range(0, len(points), size),
+                strict=True,
             )
         ]
 
@@ -124,6 +118,26 @@ def _history(panel: Panel, seats: Ints) -> Floats:
     return ensemble.history(panel.table.parts[ENSEMBLE], seats)
 
 
-def _places(positions: Ints, was_held: NDArray[np.bool_]) -> Ints:
-    """Tells apart the steps of a batch. A held reading has the position of the one that confirmed it."""
-    return 2 * positions + was_held
+@kernel
+def _origins(steps: Records, traces: Records, counts: Floats) -> Records:
+    origins = np.empty(len(steps), ORIGIN)
+    for at in range(len(steps)):
+        origin, step, trace = origins[at], steps[at], traces[at]
+        origin.seat, origin.count, origin.time = step.row, counts[at], step.time
+        origin.cadence, origin.floor = step.cadence, step.floor
+        origin.reading, origin.counter = min(max(trace.reading, -LARGEST), LARGEST), trace.counter
+    return origins
+
+
+@kernel
+def _bounded(values: Floats, reaches: Floats, origins: Records, plans: Ints, terms: Records) -> Floats:
+    """The values, their lower ends and their upper ones: within the sensor's range, and no counter falls."""
+    lines = np.empty((3, values.size))
+    for series in range(len(values)):
+        plan, origin = terms[plans[series]], origins[series]
+        least = max(origin.reading, plan.lowest) if origin.counter else plan.lowest
+        for point in range(values.shape[1]):
+            value, reach = values[series, point], reaches[series, point]
+            for line, each in enumerate((value, value - reach, value + reach)):
+                lines[line, series * values.shape[1] + point] = min(max(each, least), plan.highest)
+    return lines

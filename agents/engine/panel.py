@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from offkilter.agents.engine.columns import Part, StoredPart, Table, take
+from offkilter.agents.engine.columns import Part, StoredPart, Table
 from offkilter.agents.engine.verdicts import OPINION, VERDICT, sight, weigh
 from offkilter.models.excuses import EXCUSE, SEASON, excuse
 from offkilter.models.forecasting import ensemble
@@ -92,7 +92,7 @@ class Panel:
             self._start_afresh(name, steps["row"][[step]], steps["count"][[step]] + 1)
             later = step + 1 + np.flatnonzero(steps["row"][step + 1 :] == row)
             again = _blank(PROPOSAL, 1, len(later))[0]
-            self._propose(name, take(steps, later), again)
+            self._propose(name, steps.take(later), again)
             proposals[step], proposals[later] = np.nan, again
             failed.append(step)
             step = _first_failure(proposals, step + 1)

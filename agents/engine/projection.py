@@ -7,13 +7,14 @@ from datetime import time as time_of_day
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from numpy.typing import NDArray
 
 from offkilter.agents.engine.panel import Panel
 from offkilter.agents.engine.steps import local_times
 from offkilter.agents.readings import LATEST_TIME
 from offkilter.agents.records import to_datetime, to_micros
 from offkilter.models.forecasting import ensemble
-from offkilter.models.kernel import Floats, Ints, Records, record
+from offkilter.models.kernel import Floats, Ints, Record, Records, kernel, record
 from offkilter.models.options import DAY, SECOND
 from offkilter.models.scorer import AHEAD
 
@@ -44,22 +45,23 @@ def project(
 
     With no model it is the ensemble without the scorers' own forecasts, which is quicker.
     """
-    ahead = np.empty((len(origins), 1 + steps.shape[1]), AHEAD)
-    ahead["steps"][:, 0], ahead["steps"][:, 1:] = 1, steps  # a counter's forecast needs the very next rate
-    ahead["row"], ahead["floor"] = origins["seat"][:, None], origins["floor"][:, None]
-    ahead["time"] = times = _times(origins, ahead["steps"], timezone)
+    ahead, is_monthly = _points(origins, steps)
+    times = ahead["time"]
+    for line in is_monthly.nonzero()[0].tolist():
+        _follow_months(origins[line], ahead[line], timezone)
     ahead["local"] = local_times(times.ravel(), timezone).reshape(ahead.shape)
 
     season = np.zeros(ahead.shape)
     values, spreads = np.full((2, len(panel.scorers), *ahead.shape), np.nan)
     near = steps[:, 0] <= ensemble.RIVAL_HORIZON
+    has_rivals = model and near.any()
     for place, (name, scorer) in enumerate(panel.scorers.items()):
         state = panel.table.parts[name]
         if (shape := scorer.season(state, ahead)) is not None:
             season += shape
         if name == model:
             values[place], spreads[place] = scorer.forecast(state, ahead) or (np.nan, np.nan)
-        elif model and near.any():
+        elif has_rivals:
             close = ahead[near, : 1 + ensemble.RIVAL_HORIZON]
             close["steps"] = np.minimum(close["steps"], ensemble.RIVAL_HORIZON + 1)
             if view := scorer.forecast(state, close):
@@ -75,25 +77,38 @@ def project(
     if (counters := origins["counter"]).any():
         rates = value[counters], reach[counters]
         value[counters], reach[counters] = _add_up(origins[counters], times[counters], *rates)
-    return Projection(times[:, 1:], value[:, 1:], reach[:, 1:], models)
+    return Projection(times[:, 1:].copy(), value[:, 1:].copy(), reach[:, 1:].copy(), models)
 
 
-def _times(origins: Records, steps: Ints, timezone: str) -> Ints:
-    last, cadence = origins["time"][:, None], origins["cadence"]
-    times = last + np.minimum(np.rint(cadence[:, None] * steps), LATEST_TIME - last).astype(np.int64)
-    months = np.rint(cadence / MONTH)
-    for line in np.flatnonzero(abs(cadence - months * MONTH) < MONTH_TOLERANCE * cadence).tolist():
-        moment = to_datetime(int(last[line, 0]))
-        moment = moment.astimezone(UTC if moment.time() == time_of_day() else ZoneInfo(timezone))
-        month_end = moment.day == monthrange(moment.year, moment.month)[1]
-        if cadence[line] % (30 * DAY) == 0 and moment.day != 1 and not month_end:
-            continue
-        for point in np.flatnonzero(times[line] < LATEST_TIME - 3650 * DAY).tolist():
-            years, month = divmod(moment.month - 1 + int(months[line] * steps[line, point]), 12)
+@kernel
+def _points(origins: Records, steps: Ints) -> tuple[Records, NDArray[np.bool_]]:
+    """Before `steps` comes the very next one, whose rate a counter needs. Also, which series go by months."""
+    ahead, is_monthly = np.empty((len(origins), 1 + steps.shape[1]), AHEAD), np.empty(len(origins), np.bool_)
+    for line in range(len(origins)):
+        origin = origins[line]
+        cadence = origin.cadence
+        is_monthly[line] = abs(cadence - np.rint(cadence / MONTH) * MONTH) < MONTH_TOLERANCE * cadence
+        for at in range(ahead.shape[1]):
+            point = ahead[line, at]
+            point.row, point.floor, point.steps = origin.seat, origin.floor, steps[line, at - 1] if at else 1
+            point.time = origin.time + int(
+                min(np.rint(cadence * point.steps), float(LATEST_TIME - origin.time))
+            )
+    return ahead, is_monthly
+
+
+def _follow_months(origin: Record, points: Records, timezone: str) -> None:
+    moment, cadence = to_datetime(int(origin["time"])), float(origin["cadence"])
+    moment = moment.astimezone(UTC if moment.time() == time_of_day() else ZoneInfo(timezone))
+    month_end = moment.day == monthrange(moment.year, moment.month)[1]
+    if cadence % (30 * DAY) == 0 and moment.day != 1 and not month_end:
+        return
+    for point in points:
+        if point["time"] < LATEST_TIME - 3650 * DAY:
+            years, month = divmod(moment.month - 1 + round(cadence / MONTH) * int(point["steps"]), 12)
             days = monthrange(moment.year + years, month + 1)[1]
             day = days if month_end else min(moment.day, days)
-            times[line, point] = to_micros(moment.replace(moment.year + years, month + 1, day))
-    return times
+            point["time"] = to_micros(moment.replace(moment.year + years, month + 1, day))
 
 
 def _add_up(origins: Records, times: Ints, rate: Floats, reach: Floats) -> tuple[Floats, Floats]:

@@ -1,13 +1,14 @@
 """After which readings a series' forecast is published, and after which it is held against its limits."""
 
+import math
 import zlib
+from typing import NamedTuple
 
 import numpy as np
 
-from offkilter.agents.engine.forecast_settings import ForecastSettings
 from offkilter.agents.engine.roster import Roster
 from offkilter.models.kernel import Floats, Ints, Records, kernel, record
-from offkilter.models.options import DAY, MINUTE, micros
+from offkilter.models.options import DAY, MINUTE
 
 PUBLISH, CHECK, OUTSIDE = 1, 2, 4  # errands, as bits; the last says that readings have stayed past a limit
 
@@ -31,26 +32,37 @@ SCHEDULE = record(
 )
 
 
-def plan_errands(
-    options: ForecastSettings, roster: Roster, limits: Floats, steps: Records, traces: Records
-) -> Ints:
+class Pace(NamedTuple):
+    """The options of the schedule, as kernels take them."""
+
+    every: int
+    least_gap: int
+    points: int
+
+
+def plan_errands(pace: Pace | None, roster: Roster, limits: Floats, steps: Records, traces: Records) -> Ints:
     """What is to be done after each step. `limits` has each plan's least and most."""
     schedules, errands = roster.column("schedule"), np.zeros(len(steps), np.int64)
-    for row in traces["series"][steps["count"] == 0].tolist():
-        device, metric, _ = roster.at(row)
-        schedules["salt"][row] = zlib.crc32(f"{device} {metric}".encode(errors="replace")) / 2**32
-    if options.publish:
-        _plan_forecasts(schedules, steps, traces, options.every, micros(options.least_gap), errands)
+    if not steps["count"].all():
+        for row in traces["series"][steps["count"] == 0].tolist():
+            device, metric, _ = roster.at(row)
+            schedules["salt"][row] = zlib.crc32(f"{device} {metric}".encode(errors="replace")) / 2**32
+    if pace:
+        _plan_forecasts(schedules, steps, traces, pace.every, pace.least_gap, errands)
     _plan_checks(schedules, roster.column("breach"), roster.column("plan"), limits, steps, traces, errands)
     return errands
 
 
-def strides(options: ForecastSettings, cadence: Floats) -> Ints:
+@kernel
+def strides(origins: Records, every: int, least_gap: int, points: int) -> Ints:
     """For each series, the readings ahead of a published forecast's points."""
-    between = np.clip(options.every, micros(options.least_gap) / cadence, None)
-    between = np.minimum(between, max(DAY, micros(options.least_gap)) / cadence)
-    stride = np.maximum(2 * between / options.points, 1)
-    return np.ceil(stride[:, None] * np.arange(1, options.points + 1) - 1e-9).astype(np.int64)
+    steps = np.empty((len(origins), points), np.int64)
+    for line in range(len(origins)):
+        cadence = origins[line].cadence
+        between = min(max(every, least_gap / cadence), max(DAY, least_gap) / cadence)
+        for point in range(points):
+            steps[line, point] = math.ceil(max(2 * between / points, 1) * (point + 1) - 1e-9)
+    return steps
 
 
 @kernel

@@ -3,7 +3,6 @@
 import numpy as np
 
 from offkilter.agents.engine import faults
-from offkilter.agents.engine.columns import take
 from offkilter.agents.engine.deviations import report_turns
 from offkilter.agents.engine.episodes import TURN, follow
 from offkilter.agents.engine.forecasts import Forecaster
@@ -42,22 +41,19 @@ class Scoring:
         for length in set(roster.pane_lengths.tolist()):
             add_to_window(roster.panes(length), length, entries)
         steps, traces = self._make_steps(entries)
-        due = self._forecaster.due(roster, steps, traces)
-        for number, which in waves(roster.column("panel"), roster.column("wave"), traces, due):
-            panel, own_steps, own_traces = roster.panels[number], take(steps, which), take(traces, which)
+        errands = self._forecaster.errands(roster, steps, traces)
+        for number, which in waves(roster.column("panel"), roster.column("wave"), traces, errands):
+            panel, own_steps, own_traces = roster.panels[number], steps.take(which), traces.take(which)
             self._score(panel, own_steps, own_traces, output)
-            if len(now := np.flatnonzero(due[which])):
-                now_steps, now_traces = take(own_steps, now), take(own_traces, now)
-                output.forecasts += self._forecaster.scheduled(roster, panel, now_steps, now_traces)
+            output.forecasts += self._forecaster.run(roster, panel, own_steps, own_traces, errands[which])
         return steps, traces
 
     def _admit(self, readings: Readings, rows: Ints, start: int, output: Output) -> Records:
         roster = self._roster
         clocks = roster.column("clock")
         entries, notices = np.empty(2 * len(rows), ENTRY), np.empty(2 * len(rows), NOTICE)
-        # One layout and writability for all callers, or Numba would compile the kernel again for each.
-        given: tuple[Records, ...] = readings.time, readings.value, readings.sent
-        time, value, sent = (np.require(each, requirements=["C", "W"]) for each in given)
+        # Copies have one layout and writability, where Numba would compile the kernel again for each.
+        time, value, sent = readings.time.copy(), readings.value.copy(), readings.sent.copy()
         plans, terms = roster.column("plan"), roster.plans.terms
         entered, noted = admit(clocks, plans, terms, rows, time, value, sent, entries, notices)
         set_alarms(clocks, roster.column("alarm"), rows, micros(self._settings.forget_after))

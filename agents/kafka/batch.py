@@ -94,8 +94,12 @@ class Batch:
         return self.records["key_size"] < 0
 
     def key(self, position: int) -> bytes | None:
-        _, _, start, size, *_ = self.records[position].item()
-        return None if size < 0 else self.data[start : start + size]
+        return self._keys[position]
+
+    @cached_property
+    def _keys(self) -> list[bytes | None]:
+        data, starts, sizes = self.data, self.records["key"].tolist(), self.records["key_size"].tolist()
+        return [None if size < 0 else data[at : at + size] for at, size in zip(starts, sizes, strict=True)]
 
     def headers(self, position: int) -> Sequence[tuple[str, bytes | None]]:
         data = bytearray(self.data[self.records["headers"][position] : self.records["end"][position]])
