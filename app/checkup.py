@@ -19,18 +19,6 @@ from offkilter.app.settings import Settings
 from offkilter.models.errors import OffkilterError
 
 
-def check_bundles(settings: Settings) -> list[str]:
-    """A scoring worker does not start without those that the rules name."""
-    problems = []
-    for rule in settings.rules:
-        for scorer in (rule.scorers or {}).values():
-            try:
-                scorer.basis  # noqa: B018 - it reads the bundle
-            except OffkilterError as error:
-                problems.append(str(error))
-    return list(dict.fromkeys(problems))
-
-
 async def check_cluster(settings: Settings, roles: list[str]) -> list[str]:
     if settings.broker == EMBEDDED:
         print("The broker is embedded, so there is no cluster to check.")

@@ -17,6 +17,7 @@ from offkilter.agents.engine.scoring import Scoring
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.readings import Readings, unpack_series
 from offkilter.agents.records import Anomaly, Forecast, to_datetime, to_micros
+from offkilter.models.errors import OffkilterError
 from offkilter.models.kernel import Ints
 from offkilter.models.options import HOUR, micros
 
@@ -27,9 +28,8 @@ FORGET_GAPS = 10  # usual gaps that a series must also have been unseen for
 class Engine:
     def __init__(self, settings: EngineSettings, elsewhere: Callable[[], int] = lambda: 0) -> None:
         """`elsewhere` counts the series of the worker's other engines, for `max_series`."""
-        for rule in settings.rules:
-            for scorer in (rule.scorers or {}).values():
-                scorer.basis  # noqa: B018 - an unreadable bundle fails now, not at its first reading
+        if problems := settings.bundle_faults():  # now, and not at their first readings
+            raise OffkilterError(problems[0])
         # glibc keeps twice the largest block that it has freed. With less, each batch faults its pages anew.
         np.empty(CHUNK * 1024, np.uint8)
         self._settings = settings

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveInt, model_validator
 
 from offkilter.agents.engine.forecast_settings import ForecastSettings
+from offkilter.models.errors import OffkilterError
 from offkilter.models.options import Duration, Options
 from offkilter.models.scorers import Scorers
 
@@ -94,3 +95,14 @@ class EngineSettings(Options):
     """For one device. Readings of further metrics are rejected."""
     forget_after: Duration = timedelta(days=45)
     """A series is dropped when unseen for this long, and for ten times its cadence."""
+
+    def bundle_faults(self) -> list[str]:
+        """Read the bundles that the rules name, and say why any cannot be used."""
+        faults = []
+        for rule in self.rules:
+            for scorer in (rule.scorers or {}).values():
+                try:
+                    scorer.basis  # noqa: B018 - it reads the bundle
+                except OffkilterError as error:
+                    faults.append(str(error))
+        return list(dict.fromkeys(faults))

@@ -8,6 +8,7 @@ from aiokafka import TopicPartition
 
 from offkilter.agents.kafka.adapter import Link
 from offkilter.agents.kafka.fetcher import now
+from offkilter.agents.kafka.notes import read_note, write_note
 from offkilter.agents.metrics.pipeline import LOST
 from offkilter.models.options import MINUTE, micros
 
@@ -32,23 +33,13 @@ class Cursor(msgspec.Struct):
         return self.born - RECENT
 
 
-def _parse(metadata: str | None) -> Cursor | None:
-    """None if an operator has set the offset, which clears the metadata."""
-    try:
-        return msgspec.json.decode(metadata or "", type=Cursor)
-    except ValueError:
-        return None
-
-
 class Cursors(dict[TopicPartition, Cursor]):
     def __init__(self, link: Link) -> None:
         self._link = link
         self._births: dict[str, int] = {}
 
     async def commit(self, offsets: dict[TopicPartition, int]) -> bool:
-        return await self._link.commit(
-            {at: (offset, msgspec.json.encode(self[at]).decode()) for at, offset in offsets.items()}
-        )
+        return await self._link.commit({at: (offset, write_note(self[at])) for at, offset in offsets.items()})
 
     async def locate(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         link = self._link
@@ -59,7 +50,9 @@ class Cursors(dict[TopicPartition, Cursor]):
                 *(TopicPartition(topic, n) for topic, count in counts.items() for n in range(count)),
             }
         )
-        stored = {at: cursor for at, commit in committed.items() if (cursor := _parse(commit.metadata))}
+        stored = {
+            at: cursor for at, commit in committed.items() if (cursor := read_note(commit.metadata, Cursor))
+        }
         for at, cursor in stored.items():
             source = link.settings.source_of(at.topic).expression
             self._births[source] = min(cursor.born, self._births.get(source, cursor.born))

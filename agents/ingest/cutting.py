@@ -89,7 +89,7 @@ def cut(
     """
     untimed, kind = time_end, _VALUE
     while kind != _NOTHING and value_end:
-        header = np.int64(_first(stencils[np.uint64(start)].word, _HEADER))
+        header = int(np.int64(_first(stencils[np.uint64(start)].word, _HEADER)))
         length, kind = header >> _KIND_BITS, header % (1 << _KIND_BITS)
         start += _HEADER
         fits = at + length <= end and is_same(data, at, stencils, start, length)

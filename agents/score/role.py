@@ -8,7 +8,6 @@ import gc
 import logging
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 
 import msgspec
 from aiokafka import TopicPartition
@@ -17,6 +16,7 @@ from offkilter.agents.engine.engine import Engine
 from offkilter.agents.kafka.adapter import Link
 from offkilter.agents.kafka.batch import Batch
 from offkilter.agents.kafka.fetcher import now
+from offkilter.agents.kafka.notes import read_note, write_note
 from offkilter.agents.kafka.producer import Record
 from offkilter.agents.kafka.rejection import publish, rejected_batches, rejected_message
 from offkilter.agents.kafka.role import Role
@@ -184,8 +184,7 @@ class ScoreRole(Role):
     async def _bookmarks(self, partitions: set[TopicPartition]) -> dict[TopicPartition, Bookmark]:
         bookmarks = dict.fromkeys(partitions, Bookmark())
         for at, commit in (await self._link.committed(partitions)).items():
-            with suppress(msgspec.DecodeError):  # a tool that resets offsets leaves none, or its own
-                bookmarks[at] = msgspec.json.decode(commit.metadata or "", type=Bookmark)
+            bookmarks[at] = read_note(commit.metadata, Bookmark) or Bookmark()
         return bookmarks
 
     async def _commit(self, offsets: Mapping[TopicPartition, int]) -> bool:
@@ -193,5 +192,5 @@ class ScoreRole(Role):
         commits = {}
         for at, offset in offsets.items():
             bookmark = Bookmark(self.store.timelines[at.partition].log, self.store.slots[at.partition].start)
-            commits[at] = offset, msgspec.json.encode(bookmark).decode()
+            commits[at] = offset, write_note(bookmark)
         return await self._link.commit(commits)

@@ -15,13 +15,13 @@ def check(
     import asyncio
 
     from offkilter.agents.kafka.topics import parse_roles
-    from offkilter.app.checkup import check_bundles, check_channels, check_cluster
+    from offkilter.app.checkup import check_channels, check_cluster
     from offkilter.app.settings import load_settings
     from offkilter.models.errors import OffkilterError
 
     settings, chosen = load_settings(config, broker=broker), parse_roles(roles)
     print("The configuration is valid.")
-    problems = check_bundles(settings) if "score" in chosen else []
+    problems = settings.bundle_faults() if "score" in chosen else []
     problems += asyncio.run(check_cluster(settings, chosen))
     if notify:
         problems += asyncio.run(check_channels(settings))

@@ -4,6 +4,7 @@ The arithmetic is float32 in a fixed order, with no fused or reordered operation
 same bits whatever else is in its batch.
 """
 
+import mmap
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -50,7 +51,7 @@ class Network:
             ]
         gates = np.vstack(lines) * np.repeat([0.5, 0.5, 1, 0.5], units)
         head = np.vstack([bundle.array("head.bias", outputs), bundle.arrays["head.weight"].T])
-        return cls(np.ascontiguousarray(gates, np.float32), np.ascontiguousarray(head, np.float32), layers)
+        return cls(_aligned(gates), np.ascontiguousarray(head, np.float32), layers)
 
     @property
     def memory(self) -> np.dtype[Any]:
@@ -66,6 +67,13 @@ class Network:
     def outputs(self, memory: Singles, rows: Ints) -> Singles:
         """The head's outputs for these rows as they stand."""
         return self.run(memory, rows, np.empty((len(rows), 0), np.float32))
+
+
+def _aligned(weights: NDArray[Any]) -> Singles:
+    """A copy at the start of a page, so that fewer of the vectors read from it straddle two cache lines."""
+    copy: Singles = np.ndarray(weights.shape, np.float32, mmap.mmap(-1, 4 * weights.size))
+    copy[:] = weights
+    return copy
 
 
 @kernel
