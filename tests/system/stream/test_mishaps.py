@@ -4,9 +4,8 @@ import json
 
 import msgspec
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AdminClient
 
-from deploy.processes import free_port
+from deploy.processes import free_port, wait_for
 from tests.system.stream.pipeline import ZSCORE, reading
 
 
@@ -31,10 +30,12 @@ def prepare(pipeline):
 
 
 def trim(pipeline, topic):
-    """With a new client: one that has seen the topic deleted may still think that it has no leader."""
-    admin = AdminClient({"bootstrap.servers": pipeline.broker})
-    for deletion in admin.delete_records([TopicPartition(topic, 0, -1)]).values():
-        deletion.result()
+    def trimmed():
+        pipeline.partitions(topic)  # the client may remember the topic as deleted
+        [deletion] = pipeline.admin.delete_records([TopicPartition(topic, 0, -1)]).values()
+        return deletion.exception() is None
+
+    wait_for(trimmed, f"{topic} to be emptied")
 
 
 def test_a_worker_waits_for_a_broker_and_still_stops_when_told(pipeline):
