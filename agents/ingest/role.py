@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 TRICKLE_PACE, FLOOD_PACE = 0.15, 0.05
 FLOOD_READINGS = 5000  # in one fetch
 MARK_SECONDS = 0.9  # just under a fetch's wait, so that an idle partition has a mark after each
+CHECK_SECONDS = 1  # between looks at whether a source has been made anew
 IDLE_COMMIT_SECONDS = 30  # when only the marks have moved
 MARK_READINGS = 250_000  # in a backlog, so that few readings are held at a time
 # How long a message may take from its timestamp to the broker, by our clock. Keyless readings wait this long.
@@ -49,7 +50,7 @@ class IngestRole(Role):
         self._cursors = Cursors(link)
         self._catalog: Catalog | None = None
         self._counts: dict[str, int] = {}
-        self._marked = self._committed_at = 0.0
+        self._marked = self._committed_at = self._checked_at = 0.0
         self._committed: dict[TopicPartition, int] = {}
         self._unmarked = 0
         self._fetched_from: dict[TopicPartition, int] = {}
@@ -68,6 +69,9 @@ class IngestRole(Role):
         return await self._cursors.locate(partitions)
 
     async def process(self, batches: list[Batch]) -> None:
+        if batches:
+            await self._check_sources()
+            batches = [batch for batch in batches if batch.partition in self._link.positions]
         records = await self._frame(batches) if batches else []
         due = time.monotonic() - self._marked >= MARK_SECONDS or self._unmarked >= MARK_READINGS
         if due and self._link.positions:
@@ -82,13 +86,22 @@ class IngestRole(Role):
                 self._link.positions != self._committed
                 or self._marked - self._committed_at > IDLE_COMMIT_SECONDS
             ):
-                self._committed, self._committed_at = dict(self._link.positions), self._marked
-                await self._cursors.commit(self._committed)
+                await self._commit()
             await self._count_partitions()
         self._keep_abreast()
 
     async def pause(self, stopping: bool) -> None:
-        await self._cursors.commit(dict(self._link.positions))
+        await self._commit()
+
+    async def _commit(self) -> None:
+        await self._check_sources()
+        self._committed, self._committed_at = dict(self._link.positions), time.monotonic()
+        await self._cursors.commit(self._committed)
+
+    async def _check_sources(self) -> None:
+        if time.monotonic() - self._checked_at >= CHECK_SECONDS:
+            self._checked_at = time.monotonic()
+            await self._link.forget_uncommitted()
 
     async def _count_partitions(self) -> None:
         topic = self._settings.topic("readings")

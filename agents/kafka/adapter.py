@@ -132,6 +132,17 @@ class Link:
     ) -> dict[TopicPartition, OffsetAndMetadata]:
         return await self._app.committed(partitions)
 
+    async def forget_uncommitted(self) -> None:
+        """For a role that commits every position that it locates: have those with no commit located again.
+
+        Kafka deletes a topic's commits with it. Nothing else tells a topic that was made anew between two
+        fetches from the old one.
+        """
+        if partitions := set(self.positions):
+            with suppress(TimeoutError):
+                async with self._lookup():
+                    self._fetcher.forget(partitions - (await self.committed(partitions)).keys())
+
     async def bounds(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, tuple[int, int]]:
         """The first offset that each log still has, and the one after its last."""
         async with self._lookup():

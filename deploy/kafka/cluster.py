@@ -79,10 +79,6 @@ class Cluster:
     def kill(self, node: int) -> None:
         self.processes[node].kill()
 
-    def restart(self, node: int) -> None:
-        self.stop(node)
-        self.start(node)
-
     @staticmethod
     def _wait_until_started(process: Process) -> None:
         process.wait_for(lambda: "Kafka Server started" in process.output, "Kafka to start", timeout=240)

@@ -1,6 +1,8 @@
 """What operators and retention do to topics."""
 
 import json
+import signal
+import time
 
 import msgspec
 from confluent_kafka import TopicPartition
@@ -48,13 +50,12 @@ def test_a_worker_waits_for_a_broker_and_still_stops_when_told(pipeline):
 
 def test_topics_made_anew_and_unread_records_deleted(pipeline):
     worker = prepare(pipeline)
-    lag = f'offkilter_lag_messages{{partition="0",topic="{pipeline.source}"}}'
-    worker.process.wait_for(lambda: lag in worker.get("/metrics"), "the source's lag")
+    worker.process.signal(signal.SIGSTOP)
+    time.sleep(1.5)  # for its last fetch to end, so that it never finds the topic missing
     pipeline.delete(pipeline.source)
-    # A worker that never finds the topic missing cannot tell the new one from the old.
-    worker.process.wait_for(lambda: lag not in worker.get("/metrics"), "the deletion to be noticed")
     pipeline.create(pipeline.source)
     send(pipeline, range(100, 300))  # past the old topic's last offset
+    worker.process.signal(signal.SIGCONT)
     worker.wait_for_readings(300, outcome="scored")
     assert worker.process.stop() == 0
 
