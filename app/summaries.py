@@ -51,3 +51,6 @@ def print_forecasts(forecasts: Sequence[Forecast], timezone: str) -> None:
             )
             rows.append((forecast.device, forecast.metric, local_time(point.time, timezone), *figures))
     print_table(("Device", "Metric", f"Time ({timezone})", "Value", "Lower", "Upper"), rows)
+    # A table that is cut short says so itself.
+    if len(rows) <= MOST_ROWS and len(rows) < (total := sum(len(each.points) for each in forecasts)):
+        print(f"{len(rows)} of {total:,} points are shown; --json prints them all")

@@ -55,3 +55,9 @@ def test_forecast_starts_one_step_past_the_end(offkilter, file):
     assert forecast["time"] == "2026-01-05T09:59:00Z"
     assert [point["time"][11:16] for point in forecast["points"]] == ["10:00", "10:01", "10:02"]
     assert all(point["lower"] < 50 < point["upper"] for point in forecast["points"])
+
+
+def test_a_forecast_table_says_when_it_leaves_points_out(offkilter, file):
+    assert "--json" not in offkilter.run("forecast", file, "--horizon", "50").stdout
+    _, *points, note = offkilter.run("forecast", file, "--horizon", "60").stdout.splitlines()
+    assert note == f"{len(points)} of 60 points are shown; --json prints them all"
