@@ -8,7 +8,7 @@ from offkilter.agents.derived.engine import DerivingEngine, engine_for
 from offkilter.agents.engine.output import Output
 from offkilter.agents.readings import Readings
 from offkilter.app.files import read
-from offkilter.app.printing import warn
+from offkilter.app.printing import counted, warn
 from offkilter.app.settings import Settings
 from offkilter.models.errors import OffkilterError
 
@@ -44,5 +44,5 @@ def play(
         for reset in output.resets:
             warn(f"{path}: {reset.scorer} failed on {reset.device} {reset.metric} and began again")
     for reason, count in refused.items():
-        warn(f"{path}: {count:,} readings were left out as {reason}")
+        warn(f"{path}: left out {counted(count, 'reading')} as {reason}")
     return engine

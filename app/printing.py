@@ -27,6 +27,10 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def print_records(records: Iterable[object]) -> None:
     sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(records))
 

@@ -22,9 +22,11 @@ def send(
 
     from offkilter.app import feed
     from offkilter.app.files import read
+    from offkilter.app.printing import counted
 
     settings = file_arguments.load_settings(config, broker=broker, sources=topic and [{"topic": topic}])
     topic = feed.native_topic(settings)
     for file in files:
         count = asyncio.run(feed.send(settings, topic, read(file, settings)))
-        typer.echo(f"Sent {count:,} readings from {file} to {topic}", err=True)
+        origin = "standard input" if str(file) == "-" else file
+        typer.echo(f"Sent {counted(count, 'reading')} from {origin} to {topic}", err=True)

@@ -14,7 +14,7 @@ from offkilter.agents.readings import Readings, unpack_series
 from offkilter.agents.records import Anomaly, to_micros
 from offkilter.app.evaluation.contenders import Contender
 from offkilter.app.evaluation.figures import Flags, Timeline
-from offkilter.app.printing import warn
+from offkilter.app.printing import counted, warn
 from offkilter.models.errors import OffkilterError
 from offkilter.models.kernel import Floats, Ints
 
@@ -60,7 +60,7 @@ class Trial:
             refused.update(self._play(readings, labels, rows))
         self._play(None, None, rows)
         for reason, count in refused.items():
-            warn(f"{path}: {count:,} readings were left out as {reason}")
+            warn(f"{path}: left out {counted(count, 'reading')} as {reason}")
         self._line_up(rows)
 
     def timeline(self) -> Timeline:

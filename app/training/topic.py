@@ -15,7 +15,7 @@ from offkilter.agents.kafka.settings import Source
 from offkilter.agents.kafka.topics import administer, count_partitions
 from offkilter.agents.readings import Readings, Series, pack_series
 from offkilter.app.files.progress import progress
-from offkilter.app.printing import warn
+from offkilter.app.printing import counted, warn
 from offkilter.app.settings import Settings
 from offkilter.models.errors import OffkilterError
 from offkilter.models.kernel import Ints
@@ -58,7 +58,7 @@ async def read_topic(settings: Settings, topic: str, since: timedelta | None) ->
         rejected += len(decoded.rejected)
         cause = cause or next((reason for _, reason in decoded.rejected), "")
     if rejected:
-        warn(f"{topic}: {rejected:,} messages cannot be read and are left out; the first: {cause}")
+        warn(f"{topic}: left out {counted(rejected, 'message')} that cannot be read; the first: {cause}")
     if not numbers:
         raise OffkilterError(f"the topic {topic} has no readings{' in that time' if since else ''}")
     index, times, values = map(np.concatenate, zip(*parts, strict=True))

@@ -158,7 +158,7 @@ def test_a_topics_history_gives_the_same_bundle_as_its_file(run, tmp_path, kafka
 
     warnings, whole = train("--topic", name)
     assert whole.digest == train("pump.csv")[1].digest
-    assert "1 messages cannot be read" in warnings
+    assert "left out 1 message that cannot be read" in warnings
     assert train("--topic", name, "--since", "1d")[1].details["readings"] == 600
     with pytest.raises(OffkilterError, match="does not exist"):
         train("--topic", f"{name}-not")
