@@ -17,6 +17,7 @@ from offkilter.agents.records import to_micros
 
 SHAPE = Shape(series=REQUEST_MESSAGES)  # so that a request is one step of the fleet
 LATENCY_STEPS = 400
+TOP_RATE_SECONDS = 10
 TRICKLE_RATE = 2000  # messages a second
 TRICKLE_SECONDS = 10
 IDLE_SECONDS = 10
@@ -29,12 +30,18 @@ def measure(broker: str) -> dict[str, str]:
         results = {"A worker's start, until ready": f"{time.monotonic() - run.started:.1f} s"}
         results["Its peak memory, with no series"] = f"{run.peak_memory() / 1e6:.0f} MB"
         run.warm_up()
-        results |= _latency(run, top_rate(run) / 2)
+        results |= _latency(run, _sustained_rate(run) / 2)
         results |= _trickle(run)
         results |= _idle(run)
         for what, path in PAGES.items():
             results[what] = f"{fastest(lambda path=path: run.get(path)) * 1000:.0f} ms"
         return results
+
+
+def _sustained_rate(run: Trial) -> float:
+    """By the wall clock. A short backlog would understate it."""
+    used = run.backlog(TOP_RATE_SECONDS * top_rate(run))
+    return used.readings / used.wall
 
 
 def pace(run: Trial, requests: list[Request], rate: float) -> list[float]:

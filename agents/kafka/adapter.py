@@ -291,12 +291,12 @@ class Link:
                     self._reading = await role.assign(self._owned)
                 if lost := self._reading - fetcher.positions.keys():
                     await self._locate(lost)
-                batches = await fetcher.fetch(self._reading - self.resting, self._unsettled)
+                batches = await fetcher.fetch(self._reading - self.resting, self._unsettled, not role.busy)
                 done = asyncio.get_running_loop().create_future()
                 await channel.put((batches, done))  # type: ignore[arg-type]
                 await done
             self.progress = time.monotonic()
-            if not any(fetcher.lag().values()):
+            if not role.busy and not any(fetcher.lag().values()):
                 await asyncio.sleep(started + role.pace - self.progress)
 
     async def _locate(self, partitions: set[TopicPartition]) -> None:

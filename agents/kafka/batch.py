@@ -66,7 +66,8 @@ class Batch:
         shift = starts.repeat([len(batch) for batch in batches])
         for field in ("key", "value", "headers", "end"):
             records[field] += shift
-        return cls(batches[0].partition, records, b"".join([*(batch.data for batch in batches), bytes(8)]))
+        data = b"".join([*(batch.data for batch in batches), bytes(8)])
+        return cls(batches[0].partition, records, data, [each for batch in batches for each in batch.skipped])
 
     def __len__(self) -> int:
         return len(self.records)

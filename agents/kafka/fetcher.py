@@ -56,7 +56,7 @@ class Fetcher:
         return None if leader == -1 else leader
 
     async def fetch(
-        self, partitions: Collection[TopicPartition], interrupt: asyncio.Future[None]
+        self, partitions: Collection[TopicPartition], interrupt: asyncio.Future[None], wait: bool = True
     ) -> list[Batch]:
         """What the first brokers to answer have. Requests to the others stay open for the next call."""
         wanted: dict[int | None, dict[TopicPartition, int]] = defaultdict(dict)
@@ -69,7 +69,7 @@ class Fetcher:
             if node is not None and node not in self._requests:
                 self._requests[node] = asyncio.create_task(self._request(node, offsets))
         waits: list[asyncio.Future[Any]] = [interrupt, *self._requests.values()]
-        await asyncio.wait(waits, timeout=1.2 * _WAIT_MS / 1000, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(waits, timeout=wait * 1.2 * _WAIT_MS / 1000, return_when=asyncio.FIRST_COMPLETED)
         batches: list[Batch] = []
         size = 0
         for node in [node for node, request in self._requests.items() if request.done()]:

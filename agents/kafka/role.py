@@ -14,6 +14,11 @@ class Role(ABC):
     pace = 0.0
     """The least seconds from one fetch to the next, unless there is a backlog. It makes batches larger."""
 
+    @property
+    def busy(self) -> bool:
+        """Whether `process` has left work to do. It is then called again at once, with whatever has come."""
+        return False
+
     async def prepare(self, owned: set[TopicPartition]) -> None:  # noqa: B027
         """Partitions have been assigned, and Faust is about to recover tables."""
 

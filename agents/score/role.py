@@ -6,8 +6,9 @@ The committed offset only shows the lag. A restart begins where the latest compl
 import asyncio
 import gc
 import logging
+import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import msgspec
 from aiokafka import TopicPartition
@@ -37,6 +38,10 @@ COMMIT_SECONDS = 5
 # Each fetch costs a call to every partition's engine, so old readings, which are in no hurry, may pile up.
 LIVE_PACE, BACKLOG_PACE, BACKLOG_AGE = 0.03, 0.4, 5 * SECOND
 _LARGE_BYTES = 20_000  # of frames: about a millisecond of work
+# Live readings are scored in turns. Between them, anomalies are published and later readings join those that
+# wait, so a reading waits for one round of the partitions and not two. With more waiting, size matters most.
+_TURN_SECONDS, _LIVE_BYTES = 0.02, 4 << 20
+_UNHURRIED_SECONDS = 0.2  # that forecasts and rejections may wait for the turns to end
 
 
 class Bookmark(msgspec.Struct):
@@ -57,7 +62,15 @@ class ScoreRole(Role):
         self.store: SeriesStore = self.table.data  # type: ignore[assignment]
         self._saver = Saver(settings, self.store)
         self._saving: asyncio.Task[None] | None = None
-        self._committed = 0.0
+        self._committed = self._flushed = 0.0
+        self._waiting: dict[TopicPartition, tuple[Batch, int]] = {}
+        """What has been fetched, and the offset after it; the longest waiting first."""
+        self._anomalies: list[Record] = []
+        self._unhurried: list[Record] = []
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting)
 
     async def prepare(self, owned: set[TopicPartition]) -> None:
         """A partition that we had is kept as it is, unless another worker has saved it since."""
@@ -101,6 +114,7 @@ class ScoreRole(Role):
     async def locate(self, partitions: set[TopicPartition]) -> Mapping[TopicPartition, int]:
         bookmarks, timelines = await self._bookmarks(partitions), self.store.timelines
         for at, (first, end) in (await self._link.bounds(partitions)).items():
+            self._waiting.pop(at, None)
             timeline, current = timelines[at.partition], bookmarks[at].log
             if timeline.offset > end or not current or timeline.log != current:
                 # Frames that the state has already seen are dropped by their positions.
@@ -118,20 +132,22 @@ class ScoreRole(Role):
         return offsets if await self._commit(offsets) else {}
 
     async def process(self, batches: list[Batch]) -> None:
-        timelines, records, oldest = self.store.timelines, [], []
         for batch in batches:
-            timeline = timelines[batch.partition.partition]
-            results = timeline.consume(batch.values)
-            timeline.offset = self._link.positions[batch.partition]
-            records += self._publish(batch, results)
-            oldest += [results.oldest] if results.oldest else []
-            if len(batch.data) > _LARGE_BYTES:
-                await asyncio.sleep(0)  # HTTP and the other roles get a turn
-        await self._link.producer.write(records)
+            earlier = self._waiting.get(at := batch.partition)
+            self._waiting[at] = (
+                Batch.join([earlier[0], batch]) if earlier else batch,
+                self._link.positions[at],
+            )
+        is_live = (
+            self.pace == LIVE_PACE and sum(len(each.data) for each, _ in self._waiting.values()) < _LIVE_BYTES
+        )
+        oldest = await self._score(_TURN_SECONDS if is_live else math.inf)
+        everything = not self.busy or time.monotonic() - self._flushed > _UNHURRIED_SECONDS
+        await self._write(everything)
         self.pace = BACKLOG_PACE if oldest and now() - max(oldest) > BACKLOG_AGE else LIVE_PACE
         if oldest:
             LATENCY.observe(max(now() - min(oldest), 0) / SECOND)
-        if self._saving is None or self._saving.done():
+        if everything and (self._saving is None or self._saving.done()):
             saved, self._saving = self._saving, None
             if saved or time.monotonic() - self._committed > COMMIT_SECONDS:
                 await self._commit(self._link.positions)
@@ -139,6 +155,8 @@ class ScoreRole(Role):
                 self._saving = self._link.spawn(self._saver.write(snapshots))
 
     async def pause(self, stopping: bool) -> None:
+        await self._score(math.inf)
+        await self._write(everything=True)
         if self._saving:
             await self._saving
         while stopping and (snapshots := self._saver.take(self._saver.changed())):
@@ -146,7 +164,27 @@ class ScoreRole(Role):
             await self._saver.write(snapshots)
         await self._commit(self._link.positions)
 
-    def _publish(self, batch: Batch, results: Results) -> list[Record]:
+    async def _score(self, seconds: float) -> list[int]:
+        """For about this long. Returns when the first reading of each batch was sent."""
+        timelines, oldest, end = self.store.timelines, [], time.monotonic() + seconds
+        while self._waiting and time.monotonic() < end:
+            batch, following = self._waiting.pop(next(iter(self._waiting)))
+            timeline = timelines[batch.partition.partition]
+            results = timeline.consume(batch.values)
+            timeline.offset = following
+            self._gather(batch, results)
+            oldest += [results.oldest] if results.oldest else []
+            if len(batch.data) > _LARGE_BYTES:
+                await asyncio.sleep(0)  # HTTP and the other roles get a turn
+        return oldest
+
+    async def _write(self, everything: bool) -> None:
+        records, self._anomalies = self._anomalies, []
+        if everything:
+            records, self._unhurried, self._flushed = records + self._unhurried, [], time.monotonic()
+        await self._link.producer.write(records)
+
+    def _gather(self, batch: Batch, results: Results) -> None:
         name = self._settings.topic
         anomalies = results.anomalies
         if self._settings.backfill == "skip":
@@ -163,23 +201,21 @@ class ScoreRole(Role):
                     f"it is not a frame: {cause}",
                 )
             )
-        records = []
-        for kind, topic, published in (
-            ("anomaly", "anomalies", anomalies),
-            ("forecast", "forecasts", results.forecasts),
+        for kind, topic, published, records in (
+            ("anomaly", "anomalies", anomalies, self._anomalies),
+            ("forecast", "forecasts", results.forecasts, self._unhurried),
         ):
             if published:
-                records += [Record(name(topic), record.key, to_json(record)) for record in published]
+                records.extend([Record(name(topic), record.key, to_json(record)) for record in published])
                 PUBLISHED.labels(kind).inc(len(published))
         if results.rejected:
-            records += publish(name("rejected"), results.rejected)
+            self._unhurried += publish(name("rejected"), results.rejected)
         for reset in results.resets:
             log.warning("%s failed on %r %r and began again", reset.scorer, reset.device, reset.metric)
             RESETS.labels(reset.scorer).inc()
         for outcome, count in results.outcomes.items():
             if count:
                 READINGS.labels(outcome).inc(count)
-        return records
 
     async def _bookmarks(self, partitions: set[TopicPartition]) -> dict[TopicPartition, Bookmark]:
         bookmarks = dict.fromkeys(partitions, Bookmark())
@@ -187,10 +223,13 @@ class ScoreRole(Role):
             bookmarks[at] = read_note(commit.metadata, Bookmark) or Bookmark()
         return bookmarks
 
-    async def _commit(self, offsets: Mapping[TopicPartition, int]) -> bool:
+    async def _commit(self, partitions: Iterable[TopicPartition]) -> bool:
         self._committed = time.monotonic()
         commits = {}
-        for at, offset in offsets.items():
-            bookmark = Bookmark(self.store.timelines[at.partition].log, self.store.slots[at.partition].start)
-            commits[at] = offset, write_note(bookmark)
+        for at in partitions:
+            timeline = self.store.timelines[at.partition]
+            commits[at] = (
+                timeline.offset,
+                write_note(Bookmark(timeline.log, self.store.slots[at.partition].start)),
+            )
         return await self._link.commit(commits)
