@@ -4,6 +4,7 @@ import importlib
 import logging
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
@@ -17,7 +18,25 @@ cli = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-cli.callback()(lambda: None)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"offkilter {version('offkilter')}")
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 for _module in pkgutil.iter_modules(commands.__path__):
     cli.command()(getattr(importlib.import_module(f"{commands.__name__}.{_module.name}"), _module.name))
 

@@ -13,7 +13,7 @@ import traceback
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks import backlog, commands, live, notification, recovery, scorers, soak
+from benchmarks import backlog, commands, forecasts, live, notification, recovery, scorers, soak
 from benchmarks.contenders import Offkilter, Peer
 from benchmarks.encoders import ENCODERS
 from benchmarks.feed import Shape
@@ -51,11 +51,12 @@ ON_KAFKA = {
 }
 OTHERS = ON_KAFKA | {
     "scorers": lambda _: scorers.measure(),
+    "forecasts": lambda _: forecasts.measure(),
     "files": lambda _: commands.measure_files(),
     "train": lambda _: commands.measure_training(),
 }
 # Modules that print a table of their own.
-SCRIPTS = ["decoding", "forecasts"]
+SCRIPTS = ["decoding", "reading"]
 ROWS = [*BACKLOGS, *FORMATS, *OTHERS, *SCRIPTS]
 HEADLINE = [row for row in BACKLOGS if row.partition("-")[0] in ("offkilter", "streams", "quix", "faust")]
 LONG = ["notification", "recovery", "soak", "100k-series", "million-series"]

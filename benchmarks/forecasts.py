@@ -1,7 +1,4 @@
-"""What forecasts cost in the engine: a published record, a check against limits, and one that is asked for.
-
-Run with `python -m benchmarks.forecasts`.
-"""
+"""What forecasts cost in the engine: a published record, a check against limits, and one on request."""
 
 import time
 
@@ -41,8 +38,3 @@ def measure() -> dict[str, str]:
         "Checks against limits": f"{limits / SERIES / TIMED_STEPS * 1e6:.2f} µs a reading",
         f"A forecast of {HORIZON} steps on request": f"{each * 1e6:.0f} µs",
     }
-
-
-if __name__ == "__main__":
-    for what, cost in measure().items():
-        print(f"{what}: {cost}")

@@ -12,6 +12,12 @@ from offkilter.models.options import HOUR
 REMINDER = HOUR  # between the records of an incident that does not change
 FALSE_ALARM_MARGIN = 1.5  # times the score of a false alarm, up to which its like stays quiet
 UNSCORED_KINDS = ("silent", "stuck", "out_of_range", "breach")
+_ENDINGS = {
+    "relearned": "is being learned afresh",
+    "evicted": "has been gone for so long that it is forgotten",
+    "ignored": "is no longer watched",
+    "false_alarm": "was marked as a false alarm",
+}
 
 Subject = tuple[str, str | None, Labels]
 """A series, or with no metric, a device as a whole."""
@@ -87,7 +93,7 @@ class Incidents:
         if not book.open and not book.false_alarms:
             del self.books[device]
         name = device if metric is None else f"{device} {metric}"
-        fields.setdefault("summary", f"{name}: {last.kind} closed ({reason})")
+        fields["summary"] = fields.get("summary") or f"{name} {_ENDINGS[reason]}"
         record = msgspec.structs.replace(
             last,
             id=identify(device, metric, "anomaly", time, last.incident, last.seq + 1),

@@ -171,6 +171,7 @@ def test_a_false_alarm_quiets_its_like_but_not_worse_or_opposite_ones():
     [opened] = target.process(readings[:1002]).anomalies
     [closed] = target.control(control("false_alarm", metric="temp", incident=opened)).anomalies
     assert closed.reason == "false_alarm"
+    assert closed.summary.endswith(" temp was marked as a false alarm")
     assert [row_of(record) for record in Run().feed(restarted(target), readings[1002:]).opened] == [
         1500,
         1800,

@@ -1,4 +1,4 @@
-"""CPU time to read a million rows in each kind of file, with no scoring: `python -m benchmarks.files`."""
+"""CPU time to read a million rows in each kind of file, with no scoring: `python -m benchmarks.reading`."""
 
 import tempfile
 import time
