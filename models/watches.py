@@ -137,7 +137,7 @@ SIGHTING = record(
 @kernel
 def backed(mean: float, error: float) -> float:
     """A mean of errors rings on after the event, so it counts only up to twice the latest one."""
-    return min(mean, max(2 * error, 0.0)) if mean > 0 else max(mean, min(2 * error, 0.0))
+    return min(max(mean, min(2 * error, 0.0)), max(2 * error, 0.0))
 
 
 @kernel
@@ -186,8 +186,9 @@ def _is_excused(tail: Record, error: float, unit: float, excuse: Record) -> bool
 
 @kernel
 def _sight(sighting: Record, score: float, size: float, memory: float, below: float, above: float) -> None:
-    if not score <= sighting.score:
-        sighting.score, sighting.size, sighting.memory = score, size, memory
+    # Which is worse is a toss-up, so all fields are written, and the processor has no branch to guess.
+    kept, old = score <= sighting.score, (sighting.score, sighting.size, sighting.memory)
+    sighting.score, sighting.size, sighting.memory = old if kept else (score, size, memory)
     sighting.above = sighting.above if sighting.above < above else above
     sighting.below = sighting.below if sighting.below < below else below
 
