@@ -1,7 +1,6 @@
 """The engine, with derived metrics and groups where the configuration has any."""
 
 from collections.abc import Callable, Container, Iterator
-from functools import lru_cache
 from glob import escape
 from typing import Literal
 
@@ -23,6 +22,7 @@ from offkilter.agents.engine.settings import EngineSettings, Match, Rule
 from offkilter.agents.readings import Readings, pack_series, unpack_series
 from offkilter.agents.records import Anomaly, Ranked, to_datetime, to_micros
 from offkilter.agents.versions import Versioned, decoder
+from offkilter.models.kernel import Ints
 from offkilter.models.options import micros
 from offkilter.models.scorer import SeriesScorer
 from offkilter.models.scorers import DEFAULT_SCORERS, scorer_type
@@ -39,6 +39,25 @@ class _Shard(Versioned):
 
 
 _read_shard = decoder(_Shard, "the state of derived metrics and groups")
+
+
+class _Routes(dict[bytes, bytes]):
+    """A cache that starts again when full. With `lru_cache`, a look-up would cost as much as a scorer."""
+
+    def __init__(self, find: Callable[[bytes], list[int]]) -> None:
+        self._find = find
+
+    def __missing__(self, key: bytes) -> bytes:
+        if len(self) >= _REMEMBERED_ROUTES:
+            self.clear()
+        route = self[key] = np.array(self._find(key), np.int64).tobytes()
+        return route
+
+    def of(self, readings: Readings) -> Ints:
+        """A line for each reading."""
+        used, index = np.unique(readings.index, return_inverse=True)
+        routes = b"".join(map(self.__getitem__, map(readings.keys.__getitem__, used.tolist())))
+        return np.frombuffer(routes, np.int64).reshape(len(used), -1).take(index, axis=0)
 
 
 def engine_for(
@@ -60,15 +79,14 @@ class DerivingEngine(Engine):
         )
         self._alone = alone
         self._ledgers = [Ledger(recipe, settings.timezone) for recipe in recipes_of(derived)]
-        self._routes = lru_cache(_REMEMBERED_ROUTES)(self._route)
+        self._routes = _Routes(self._route)
         self._group_incidents = Incidents()
         self._mark = -NEVER
 
     def process(self, readings: Readings, keep_scores: bool = False) -> Output:
         if not self._ledgers or not len(readings):
             return super().process(readings, keep_scores)
-        used, index = np.unique(readings.index, return_inverse=True)
-        routes = np.array([self._routes(readings.keys[key]) for key in used.tolist()], np.int64)[index]
+        routes = self._routes.of(readings)
         is_copy = routes[:, 0] > 0
         own = np.flatnonzero(~is_copy)
         output = super().process(readings[own] if is_copy.any() else readings, keep_scores)
@@ -93,7 +111,7 @@ class DerivingEngine(Engine):
         self._close(mark, output, keep_scores=False)
         for ledger in self._ledgers:
             if (gone := ledger.forget(mark, micros(self._settings.forget_after))) is not None:
-                self._routes.cache_clear()
+                self._routes.clear()
                 self._end_incidents(set(gone), "evicted")
         return self._with_group_records(_joined(super().advance(mark), output))
 
@@ -176,7 +194,7 @@ class DerivingEngine(Engine):
             reason: Literal["too_many_series", "late"] = "too_many_series" if why == NO_ROOM else "late"
             output.refusals.append(Refusal(reason, detail, device, metric, time, value, position))
 
-    def _route(self, key: bytes) -> tuple[int, ...]:
+    def _route(self, key: bytes) -> list[int]:
         """Whether it is a copy, then in each ledger its source and its labels."""
         series = unpack_series(key)
         original = original_of(series)
@@ -190,7 +208,7 @@ class DerivingEngine(Engine):
                 route += [_TOO_MANY, 0]
             else:
                 route += [source, ledger.number_labels((original or series)[2])]
-        return tuple(route)
+        return route
 
     def _close(self, mark: int, output: Output, keep_scores: bool) -> None:
         for ledger in self._ledgers:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offkilter.agents.engine.panel import Panel
-from offkilter.agents.engine.steps import local_times
+from offkilter.agents.engine.zones import local_times
 from offkilter.agents.readings import LATEST_TIME
 from offkilter.agents.records import to_datetime, to_micros
 from offkilter.models.forecasting import ensemble
@@ -49,7 +49,7 @@ def project(
     times = ahead["time"]
     for line in is_monthly.nonzero()[0].tolist():
         _follow_months(origins[line], ahead[line], timezone)
-    ahead["local"] = local_times(times.ravel(), timezone).reshape(ahead.shape)
+    ahead["local"] = local_times(times, timezone)
 
     season = np.zeros(ahead.shape)
     values, spreads = np.full((2, len(panel.scorers), *ahead.shape), np.nan)

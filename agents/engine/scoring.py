@@ -12,8 +12,9 @@ from offkilter.agents.engine.output import Output, Refusal, Reset
 from offkilter.agents.engine.panel import Judgement, Panel
 from offkilter.agents.engine.roster import Roster
 from offkilter.agents.engine.settings import EngineSettings
-from offkilter.agents.engine.steps import TRACE, local_times, make_steps
+from offkilter.agents.engine.steps import TRACE, make_steps
 from offkilter.agents.engine.waves import waves
+from offkilter.agents.engine.zones import local_times
 from offkilter.agents.readings import Readings
 from offkilter.agents.records import to_datetime
 from offkilter.models.kernel import Ints, Records

@@ -32,15 +32,6 @@ TRACE = record(
 """What the engine knows of a step, and scorers need not."""
 
 
-def local_times(times: Ints, timezone: str) -> Ints:
-    if timezone == "UTC":
-        return times
-    import polars as pl
-
-    moments = pl.Series(times).cast(pl.Datetime("us", "UTC"))
-    return moments.dt.convert_time_zone(timezone).dt.replace_time_zone(None).to_physical().to_numpy()
-
-
 @kernel
 def make_steps(
     sensors: Records,

@@ -12,7 +12,7 @@ from offkilter.agents.derived.engine import engine_for
 from offkilter.agents.engine.engine import Engine
 from offkilter.agents.engine.output import Output
 from offkilter.agents.engine.settings import Rule
-from offkilter.agents.engine.steps import local_times
+from offkilter.agents.engine.zones import local_times
 from offkilter.agents.readings import Readings, unpack_series
 from offkilter.app.files.progress import progress
 from offkilter.app.files.reader import Labelled
