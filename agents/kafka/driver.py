@@ -12,8 +12,10 @@ from typing import Any, Protocol, TypeVar
 import aiokafka.client
 import faust
 import faust.app.base
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
+from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.structs import OffsetAndMetadata
 from faust.transport.drivers import aiokafka as stock
@@ -33,6 +35,22 @@ _DISCOVERY_MS = 10_000  # how soon new partitions, and new topics that match a p
 # By default a broker makes any topic that a client asks about, with one partition and no compaction. That
 # would put a wrong topic in place of a deleted one, and aiokafka has no option to decline.
 aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
+
+_send_unchecked = GroupCoordinator._send_req
+
+
+async def _send_to_coordinator(group: GroupCoordinator, request: Any) -> Any:
+    """aiokafka overlooks an error for the whole group, as while a broker starts, and reports no commits."""
+    response = await _send_unchecked(group, request)
+    if isinstance(request, OffsetFetchRequest) and (code := getattr(response, "error_code", 0)):
+        error = errors.for_code(code)
+        if error in (errors.NotCoordinatorError, errors.CoordinatorNotAvailableError):
+            group.coordinator_dead()
+        raise error(group.group_id)  # it tries again if that may help
+    return response
+
+
+GroupCoordinator._send_req = _send_to_coordinator
 
 
 class Hooks(Protocol):
