@@ -17,7 +17,7 @@ from aiokafka.record.util import decode_varint
 from numpy.typing import NDArray
 
 from offkilter.models.errors import OffkilterError
-from offkilter.models.kernel import Ints, Records, kernel, record
+from offkilter.models.kernel import Ints, Records, bare_kernel, kernel, record
 
 Bytes = NDArray[np.uint8]
 
@@ -239,7 +239,7 @@ def _index_batches(data: Bytes, headers: Records) -> int:
     return found
 
 
-@kernel
+@bare_kernel
 def _index_records(data: Bytes, headers: Records, first: int, records: Records) -> int:
     """Returns the number of records, or -1 if one is damaged."""
     count = 0

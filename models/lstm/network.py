@@ -17,6 +17,8 @@ from offkilter.models.kernel import Ints, kernel
 Singles = NDArray[np.float32]
 
 _HALF, _ONE = np.float32(0.5), np.float32(1)
+_ZEROS = (np.float32(0),) * 4
+_LINE = 64  # bytes of the processor's cache
 # tanh x ≈ x·P(x²)/Q(x²), the continued fraction cut after nine terms. Unlike the library's tanh, it
 # vectorises. It is within 7e-6 of tanh when x is held to ± this.
 _SATURATED = np.float32(6.2)
@@ -86,19 +88,24 @@ def _tanh(x: np.float32) -> np.float32:
 
 
 @kernel
+def _dot(x: tuple[np.float32, ...], weights: Singles, line: int, j: int) -> np.float32:
+    """With four weights down column j. An unsigned index is not checked for counting from the end."""
+    a, b, c, d = np.uint64(line), np.uint64(line + 1), np.uint64(line + 2), np.uint64(line + 3)
+    return (x[0] * weights[a, j] + x[1] * weights[b, j]) + (x[2] * weights[c, j] + x[3] * weights[d, j])
+
+
+@kernel
 def _affine(weights: Singles, first: int, x: Singles, size: int, y: Singles) -> None:
     """y = b + x[:size]·W, where line `first` of the weights is b, and W follows it."""
     for j in range(len(y)):
         y[j] = weights[first, j]
-    whole = size - size % 4
-    for k in range(0, whole, 4):  # four lines at once save three loads and stores of y
-        a, b, c, d = x[k], x[k + 1], x[k + 2], x[k + 3]
-        if a or b or c or d:  # a one-hot input is nearly all zeros
-            w = first + 1 + k
+    whole = size - size % 8
+    for k in range(0, whole, 8):  # eight lines at once save seven loads and stores of y
+        a, b = (x[k], x[k + 1], x[k + 2], x[k + 3]), (x[k + 4], x[k + 5], x[k + 6], x[k + 7])
+        if a != _ZEROS or b != _ZEROS:  # a one-hot input is nearly all zeros
+            line = first + 1 + k
             for j in range(len(y)):
-                y[j] += (a * weights[w, j] + b * weights[w + 1, j]) + (
-                    c * weights[w + 2, j] + d * weights[w + 3, j]
-                )
+                y[j] = y[j] + _dot(a, weights, line, j) + _dot(b, weights, line + 4, j)
     for k in range(whole, size):
         a = x[k]
         for j in range(len(y)):
@@ -112,7 +119,8 @@ def _run(
     """c ← σ(f)·c + σ(i)·tanh(g) and h ← σ(o)·tanh(c), where (i, f, g, o) = b + [x, h]·W."""
     layers, units, width = memory.shape[1], memory.shape[3], inputs.shape[1]
     x = np.empty(max(width, units) + units, np.float32)
-    z = np.empty(4 * units, np.float32)
+    z = np.empty(4 * units + _LINE // 4, np.float32)
+    z = z[-np.int64(z.ctypes.data) % _LINE // 4 :][: 4 * units]  # a store across two cache lines is slow
     i, f, g, o = z[:units], z[units : 2 * units], z[2 * units : 3 * units], z[3 * units :]
     for n in range(len(rows)):
         if not after:
