@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offkilter.models.calibration import SENSITIVITIES
 from offkilter.models.kernel import Record, Records, kernel, record
 from offkilter.models.options import MINUTE
 from offkilter.models.tails import (
@@ -123,10 +124,11 @@ GAUSSIAN_TAIL = 0.45  # log(rare / common)
 DECADE, DECADE_PER_TAIL, DECADE_MOST = 0.028, 2.1, 0.7
 # And in steps of the sensor. Counts are skewed, by which their 5σ is four or five counts further out.
 DECADE_STEPS = 3.0
+_ALARMING = min(SENSITIVITIES.values())
 
 SIGHTING = record(
     score="f8",
-    size="f8",  # of the error that has the score, signed
+    size="f8",  # of the error that has the score, signed; known only if that may be anomalous
     memory="f8",  # of the watch that saw it
     below="f8",  # the band, as distances from the expected value
     above="f8",
@@ -186,9 +188,10 @@ def _is_excused(tail: Record, error: float, unit: float, excuse: Record) -> bool
 
 @kernel
 def _sight(sighting: Record, score: float, size: float, memory: float, below: float, above: float) -> None:
-    # Which is worse is a toss-up, so all fields are written, and the processor has no branch to guess.
-    kept, old = score <= sighting.score, (sighting.score, sighting.size, sighting.memory)
-    sighting.score, sighting.size, sighting.memory = old if kept else (score, size, memory)
+    # Which of two small scores is worse is a toss-up, and a branch on it would cost as much as the watch.
+    if score > _ALARMING and not score <= sighting.score:
+        sighting.size, sighting.memory = size, memory
+    sighting.score = sighting.score if sighting.score > score else score
     sighting.above = sighting.above if sighting.above < above else above
     sighting.below = sighting.below if sighting.below < below else below
 
