@@ -41,8 +41,8 @@ benchmark: .venv/.compiled ## Measure Offkilter and its peers; ARGS=--help lists
 kafka: ## Run Apache Kafka on localhost:9092 until Ctrl-C
 	@exec $(PYTHON) -m deploy.kafka $(ARGS)
 
-pins: $(BIN)/uv ## Pin the image's dependencies anew; ARGS=--upgrade takes the newest
-	$(UV) pip compile pyproject.toml --extra train --universal --python-version 3.11 --no-annotate \
+pins: $(BIN)/uv ## Pin the dependencies anew; ARGS=--upgrade takes the newest
+	$(UV) pip compile pyproject.toml --extra test --universal --python-version 3.11 --no-annotate \
 		--custom-compile-command 'make pins' --output-file deploy/constraints.txt $(ARGS)
 
 programs:
