@@ -34,7 +34,7 @@ def _sample(recipient: str, now: datetime) -> Notification:
         since=now,
         kind="test",
         severity="warning",
-        summary="this channel works",
+        summary="a trial of this channel",
     )
     notice = Notice("opened", anomaly, title="Offkilter test")
     return Notification(id=name, recipient=recipient, time=now, notices=[notice], lit=True)
