@@ -62,12 +62,14 @@ class Feed:
         self._unbuilt = self._reports()
         self._built: dict[int, Request] = {}
         self._next = 0
-        self.request_readings = REQUEST_MESSAGES * shape.metrics
+        # A wordy format's batch would be past the megabyte that a broker takes.
+        self._request_reports = REQUEST_MESSAGES // (shape.metrics if shape.format else 1)
+        self.request_readings = self._request_reports * shape.metrics
 
     def requests(self, start: int, stop: int) -> list[Request]:
         """These stretches of the stream, each of `request_readings`. A small fleet's can be had again."""
         for number in range(self._next, stop):
-            self._built[number] = self._request(islice(self._unbuilt, REQUEST_MESSAGES))
+            self._built[number] = self._request(islice(self._unbuilt, self._request_reports))
         self._next = max(self._next, stop)
         fetch = self._built.get if self.shape.series <= KEPT_SERIES else self._built.pop
         return list(map(fetch, range(start, stop)))
