@@ -69,9 +69,8 @@ def weigh(
                 verdict.season = proposal.season
             if scores[j, i] > score:
                 score, lead = scores[j, i], j
-            own = sighting.below + sighting.above if np.isfinite(proposal.expected) else np.inf
-            band = j if own < width else band
-            width = own if own < width else width
+            if sighting.below + sighting.above < width and np.isfinite(proposal.expected):
+                width, band = sighting.below + sighting.above, j
 
         verdict.lead, verdict.score = lead, score if lead >= 0 else np.nan
         verdict.direction, verdict.anchor, verdict.reach = 1, np.nan, np.nan
