@@ -56,7 +56,7 @@ def assert_harmless(format, body):
 
 def test_every_sample_gives_its_readings(shared):
     with samples(shared) as cases:
-        assert cases
+        assert len({case["format"] for case in cases} & set(FORMATS)) == 11  # a new format needs no sample
         for case in cases:
             zone = case.get("timezone", "UTC")
             decoded = decode(case["options"], case["body"], key=case["key"], timezone=zone)
