@@ -1,1 +1,1 @@
-"""The Faust agents and what they run."""
+"""The three Faust agents (`ingest`, `score`, `alerts`), the engine that scores, and what they share."""

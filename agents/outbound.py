@@ -1,4 +1,7 @@
-"""HTTP to outside services: which failures may be retried, and which addresses are safe."""
+"""Requests that Offkilter makes to outside services, such as a channel's or a login's.
+
+It has their session and timeout, the check of their addresses, and the errors that say whether to retry.
+"""
 
 import asyncio
 import ipaddress

@@ -1,1 +1,1 @@
-"""The command line, settings, wiring, HTTP pages and file reading."""
+"""What users run: the commands, the Python API, the worker process and its page, and file reading."""

@@ -8,7 +8,7 @@ from offkilter import __version__
 from offkilter.agents.formats.native import Native
 from offkilter.agents.kafka.settings import EMBEDDED, ClusterSettings, Source, Topics
 from offkilter.agents.kafka.topics import needed_topics
-from offkilter.app.schemas import RECORDS
+from offkilter.app.json_schemas import RECORDS
 
 _DESCRIPTION = (
     "Incidents and forecasts from sensor readings. Records are delivered at least once, and a repeat has the"

@@ -17,9 +17,9 @@ from offkilter.agents.kafka.security import connection
 from offkilter.agents.kafka.settings import ClusterSettings, Source
 from offkilter.agents.kafka.topics import ensure_topics, needed_topics
 from offkilter.agents.schemas.records import Anomaly
-from offkilter.app.feed import feed
 from offkilter.app.settings import Settings
 from offkilter.app.simulator.fleet import Fleet
+from offkilter.app.source_producer import feed
 from offkilter.app.web.server import serve
 from offkilter.app.worker.worker import Worker
 

@@ -8,9 +8,9 @@ from offkilter.agents.kafka.embedded import with_broker
 from offkilter.agents.kafka.producer import Producer, ProducerRecord
 from offkilter.agents.kafka.settings import EMBEDDED
 from offkilter.agents.prometheus.scanner import compile_scanner
-from offkilter.app.feed import native_topic, send
 from offkilter.app.settings import Settings, load_settings
 from offkilter.app.simulator.fleet import Fleet
+from offkilter.app.source_producer import native_topic, send
 from offkilter.app.worker.worker import Worker
 from offkilter.models.errors import OffkilterError
 from offkilter.models.scorers import DEFAULT_SCORERS, scorer_names

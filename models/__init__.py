@@ -1,1 +1,5 @@
-"""Numerics only: scorers, calibration and forecasts."""
+"""The numerics: scorers, calibration and forecasts.
+
+As the lowest layer, it also has what every layer imports: `options`, `secret`, `errors`, `plugins`,
+`human_readable` and `kernel`.
+"""

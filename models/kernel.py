@@ -92,6 +92,14 @@ def bare_kernel(function: _Function) -> _Function:
     return kernel(function, _nrt=False)
 
 
+def checked_kernel(function: _Function) -> _Function:
+    """A bare kernel for bytes from outside, in which an index out of bounds raises `IndexError`.
+
+    Such a kernel still checks every length itself. This is a second guard, against a mistake in those checks.
+    """
+    return kernel(function, _nrt=False, boundscheck=True)
+
+
 def record(**fields: Any) -> np.dtype[Any]:
     """A structured type with these named fields, such as `record(count="i8", lags=("f8", 4))`."""
     return _one_of(np.dtype(list(fields.items()), align=True))

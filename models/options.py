@@ -2,9 +2,9 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeFloat
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetJsonSchemaHandler, NonNegativeFloat
 
 # Event time is counted in microseconds since 1970 UTC.
 SECOND = 1_000_000
@@ -58,3 +58,22 @@ Change = NonNegativeFloat | Annotated[str, Field(pattern=r"^\d+(\.\d+)? ?%$")]
 def amount_and_share(change: float | str) -> tuple[float, float]:
     """`0.5` gives (0.5, 0), and `2%` gives (0, 0.02)."""
     return (0.0, float(change.removesuffix("%")) / 100) if isinstance(change, str) else (change, 0.0)
+
+
+_Item = TypeVar("_Item")
+
+
+class _EitherInSchema:
+    """Makes the JSON Schema allow a single item as well as a list."""
+
+    def __get_pydantic_json_schema__(self, schema: Any, describe: GetJsonSchemaHandler) -> dict[str, Any]:
+        listed = describe(schema)
+        return {"anyOf": [listed, listed["items"]]}
+
+
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+OneOrMany = Annotated[tuple[_Item, ...], _EitherInSchema(), BeforeValidator(_listed)]
+"""An option that takes a list, or one item alone."""

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from offkilter.models.kernel import LARGEST, Records, record
+from offkilter.models.python_scorer_state import decode_state, encode_state
 from offkilter.models.scorer import SeriesScorer, State
-from offkilter.models.state_encoding import decode_state, encode_state
 
 SPREAD_WARM_UP = 5  # errors that are measured before the first score, if `predict` gives no spread
 SPREAD_MEMORY = 200  # errors that the measured spread is a mean of

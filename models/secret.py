@@ -1,4 +1,4 @@
-"""Passwords and keys in the configuration."""
+"""`Secret`, the type of a password or key in the configuration. It is never printed, and may be in a file."""
 
 from pathlib import Path
 from typing import Annotated, Any

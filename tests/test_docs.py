@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from docs.reference.build import render
 from offkilter.app.cli.main import cli
-from offkilter.app.schemas import schema_of
+from offkilter.app.json_schemas import schema_of
 from offkilter.app.settings import Settings
 
 ROOT = Path(__file__).parents[1]

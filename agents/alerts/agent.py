@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from aiokafka import TopicPartition
 
-from offkilter.agents.alerts.anomalies import read_anomaly
+from offkilter.agents.alerts.alertmanager_relay.webhook import webhook_route
+from offkilter.agents.alerts.anomaly_reader import read_anomaly
 from offkilter.agents.alerts.dispatcher import Dispatcher
-from offkilter.agents.alerts.inbound import webhook_route
 from offkilter.agents.alerts.leader import LeaderSession, register_counters
 from offkilter.agents.alerts.pipeline import AlertPipeline
 from offkilter.agents.alerts.settings import AlertSettings

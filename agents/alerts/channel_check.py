@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from offkilter.agents.alerts.bolt.budget import CallBudget
+from offkilter.agents.alerts.bolt_cloud.budget import CallBudget
 from offkilter.agents.alerts.channels.base import Connections, Receiver, ThreadedChannel, open_connections
 from offkilter.agents.alerts.channels.bolt import BoltPin
 from offkilter.agents.alerts.notification import Notice, Notification

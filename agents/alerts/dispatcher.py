@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from offkilter.agents.alerts.bolt.polling import poll_forever
+from offkilter.agents.alerts.bolt_cloud.polling import poll_forever
 from offkilter.agents.alerts.channels.base import Connections, open_connections
 from offkilter.agents.alerts.notification import Notification
 from offkilter.agents.alerts.pipeline import AlertPipeline

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from offkilter.agents.alerts.anomalies import trim
+from offkilter.agents.alerts.anomaly_reader import trim
 from offkilter.agents.alerts.settings import Alerts
 from offkilter.agents.alerts.state import IncidentEntry, LatchChange, PendingWrites
 from offkilter.agents.schemas.records import Anomaly

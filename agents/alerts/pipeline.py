@@ -15,13 +15,14 @@ from collections.abc import Iterable
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from offkilter.agents.alerts.bolt.budget import CallBudget
+from offkilter.agents.alerts.alertmanager_relay.texts import RelayedTextStore
+from offkilter.agents.alerts.bolt_cloud.budget import CallBudget
 from offkilter.agents.alerts.channels.base import MessageChannel, Receiver, ThreadedChannel
 from offkilter.agents.alerts.channels.bolt import BoltPin
 from offkilter.agents.alerts.channels.pagerduty import PagerDuty
 from offkilter.agents.alerts.flapping import FlappingStage
-from offkilter.agents.alerts.forecasts import LatestForecasts
 from offkilter.agents.alerts.incidents import IncidentStore
+from offkilter.agents.alerts.latest_forecasts import LatestForecasts
 from offkilter.agents.alerts.notification import Notification
 from offkilter.agents.alerts.notification_log import NotificationLog
 from offkilter.agents.alerts.queues.alertmanager import AlertmanagerQueue
@@ -30,7 +31,6 @@ from offkilter.agents.alerts.queues.messages import MessageQueue
 from offkilter.agents.alerts.queues.pin import PinQueue
 from offkilter.agents.alerts.queues.rate_limiter import RateLimiter
 from offkilter.agents.alerts.queues.threads import PagerQueue, ThreadQueue
-from offkilter.agents.alerts.relayed_texts import RelayedTextStore
 from offkilter.agents.alerts.router import RoutedIncident, Router
 from offkilter.agents.alerts.settings import AlertSettings
 from offkilter.agents.alerts.silencer import Silencer

@@ -11,10 +11,9 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from offkilter.agents.alerts.state import IncidentEntry
 from offkilter.agents.alerts.time_intervals import TimeInterval, minutes_of_week, within
-from offkilter.agents.one_or_many import OneOrMany
 from offkilter.agents.schemas.readings import EARLIEST_TIME, LATEST_TIME, Labels
 from offkilter.agents.schemas.records import Anomaly, Direction, Severity, to_micros
-from offkilter.models.options import Duration, Options
+from offkilter.models.options import Duration, OneOrMany, Options
 
 
 def _matches(globs: tuple[str, ...], *names: str | None) -> bool:

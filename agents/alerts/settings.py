@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self, get_args, get_origin
 
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
-from offkilter.agents.alerts.bolt.settings import BoltAccount
+from offkilter.agents.alerts.bolt_cloud.settings import BoltAccount
 from offkilter.agents.alerts.channels.alertmanager import Alertmanager
 from offkilter.agents.alerts.channels.base import Channel, MessageChannel, Receiver
 from offkilter.agents.alerts.channels.bolt import BoltPin
@@ -19,9 +19,8 @@ from offkilter.agents.alerts.channels.webhook import Webhook
 from offkilter.agents.alerts.routes import Grouping, Maintenance, Route
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.kafka.settings import ClusterSettings
-from offkilter.agents.one_or_many import OneOrMany
 from offkilter.agents.outbound import describe_error, web_address
-from offkilter.models.options import Duration, Options
+from offkilter.models.options import Duration, OneOrMany, Options
 from offkilter.models.plugins import load_plugin
 from offkilter.models.secret import Secret
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import pairwise
 
-from offkilter.agents.alerts.gsm import fits_one_segment, simplify
 from offkilter.agents.alerts.notification import Notice, Notification
+from offkilter.agents.alerts.sms_alphabet import fits_one_segment, simplify
 from offkilter.agents.schemas.records import Anomaly
-from offkilter.models.phrases import number
+from offkilter.models.human_readable import number
 
 _LONGEST_NAME = 60
 _LONGEST_SUMMARY = 200

@@ -15,7 +15,7 @@ from operator import attrgetter
 import numpy as np
 from msgspec import structs
 
-from offkilter.agents.engine import views
+from offkilter.agents.engine import series_status
 from offkilter.agents.engine.aggregation.stage import AggregationStage, Ranking, rules_for_derived_series
 from offkilter.agents.engine.devices.metric_counts import MetricCounts
 from offkilter.agents.engine.devices.stage import DeviceStage
@@ -181,7 +181,7 @@ class Engine:
     def describe(self, device: str, metric: str) -> SeriesView | None:
         """One series as it stands, or None if it is unknown."""
         row = self._store.row_of(device, metric)
-        return None if row is None else views.describe(self._store, self._tracker, row)
+        return None if row is None else series_status.describe(self._store, self._tracker, row)
 
     def latest_evidence(self, device: str, metric: str) -> Evidence | None:
         """A series' last few readings as they were scored, if it is known and evidence is recorded."""
@@ -190,7 +190,7 @@ class Engine:
 
     def survey(self) -> Survey:
         """Every series as it stands."""
-        return views.survey(self._store, self._tracker)
+        return series_status.survey(self._store, self._tracker)
 
     @property
     def series(self) -> list[Series | None]:

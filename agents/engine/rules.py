@@ -11,8 +11,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 from offkilter.agents.schemas.labels import TARGET_LABELS
 from offkilter.agents.schemas.readings import Labels, Series
 from offkilter.agents.schemas.records import Direction, Severity
+from offkilter.models.human_readable import span
 from offkilter.models.options import Change, Duration, Options, micros
-from offkilter.models.phrases import span
 from offkilter.models.scorers import Scorers
 
 Sensitivity = Literal["low", "normal", "high"]

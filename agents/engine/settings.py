@@ -13,7 +13,7 @@ from offkilter.agents.engine.holidays import Holidays, HolidaySetting
 from offkilter.agents.engine.maintenance import LearningPause
 from offkilter.agents.engine.rule_checks import idle_keys
 from offkilter.agents.engine.rules import Rule, Sensitivity
-from offkilter.agents.memory import MIB, memory_limit
+from offkilter.agents.memory_budget import MIB, memory_limit
 from offkilter.models.errors import OffkilterError
 from offkilter.models.options import Duration
 

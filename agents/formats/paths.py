@@ -21,7 +21,7 @@ from offkilter.agents.formats.rows import Rows
 from offkilter.agents.formats.tags import join_names
 from offkilter.agents.formats.times import Time
 from offkilter.agents.formats.values import number_in
-from offkilter.agents.one_or_many import OneOrMany
+from offkilter.models.options import OneOrMany
 
 KEY = "$key"
 

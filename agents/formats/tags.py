@@ -6,10 +6,10 @@ from functools import cached_property
 
 from offkilter.agents.formats.limits import MAX_LABELS, MAX_NAME_BYTES
 from offkilter.agents.formats.parser import Parser
-from offkilter.agents.one_or_many import OneOrMany
 from offkilter.agents.schemas.labels import TYPE_LABEL
 from offkilter.agents.schemas.metric_types import MetricType
 from offkilter.agents.schemas.readings import Series
+from offkilter.models.options import OneOrMany
 
 _CACHE_BYTES = 1 << 26  # for each source; a usual entry takes about 1 KB
 _OBJECT_BYTES = 60  # what Python needs for a string or a tuple, besides its contents

@@ -12,7 +12,7 @@ from offkilter.agents.formats.base import Decoded, Format
 from offkilter.agents.formats.limits import SAFE_READINGS, fault_in, fault_in_message
 from offkilter.agents.ingest.fastpath.reader import FastPath
 from offkilter.agents.ingest.key_check import KeyCheck
-from offkilter.agents.memory import MIB, catalog_memory
+from offkilter.agents.memory_budget import MIB, catalog_memory
 from offkilter.agents.schemas.frames import partition_of
 from offkilter.agents.schemas.readings import Series, pack_series, unpack_series
 

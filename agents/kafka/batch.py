@@ -16,9 +16,8 @@ from aiokafka import TopicPartition, codec
 from aiokafka.record.util import decode_varint
 from numpy.typing import NDArray
 
-from offkilter.agents.checked_kernel import checked_kernel
 from offkilter.models.errors import OffkilterError
-from offkilter.models.kernel import Ints, Records, record
+from offkilter.models.kernel import Ints, Records, checked_kernel, record
 
 Bytes = NDArray[np.uint8]
 

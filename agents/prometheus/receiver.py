@@ -10,7 +10,7 @@ import asyncio
 
 from aiohttp import hdrs, web
 
-from offkilter.agents.bearer import require_token
+from offkilter.agents.http_auth import require_token
 from offkilter.agents.ingest.catalog import CopiesOf
 from offkilter.agents.kafka.fetcher import now
 from offkilter.agents.kafka.producer import Producer

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from offkilter.agents.checked_kernel import checked_kernel
-from offkilter.models.kernel import Records, record
+from offkilter.models.kernel import Records, checked_kernel, record
 
 MAX_SERIES, MAX_SAMPLES, MAX_SYMBOLS = 100_000, 500_000, 500_000  # Prometheus sends 2,000 samples at most
 

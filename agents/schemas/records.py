@@ -1,6 +1,7 @@
 """The records that Offkilter publishes. Their JSON is a contract: add fields, never change one."""
 
 import hashlib
+import math
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Literal
@@ -132,3 +133,8 @@ class Forecast(msgspec.Struct, kw_only=True):
     @property
     def key(self) -> bytes:
         return series_key(self.device, self.metric)
+
+
+def finite(value: float) -> float | None:
+    """The value for a record, whose JSON has null in place of NaN and infinities."""
+    return float(value) if math.isfinite(value) else None

@@ -5,7 +5,7 @@ import re
 from aiokafka import errors
 
 from offkilter.agents.alerts.channel_check import send_tests
-from offkilter.agents.kafka.rights import Right, holds, needed_rights
+from offkilter.agents.kafka.acls import Right, holds, needed_rights
 from offkilter.agents.kafka.security import any_broker
 from offkilter.agents.kafka.settings import EMBEDDED
 from offkilter.agents.kafka.topics import (

@@ -18,9 +18,9 @@ from offkilter.agents.score.agent import COMMIT_SECONDS
 from offkilter.agents.score.recovery import CheckpointPointer
 from offkilter.app.settings import Settings
 from offkilter.app.web.queries import Query
-from offkilter.app.web.workers import WorkerGroup
+from offkilter.app.web.worker_group import WorkerGroup
+from offkilter.models.human_readable import span
 from offkilter.models.options import SECOND
-from offkilter.models.phrases import span
 
 _BEHIND_SECONDS = 300  # an unread record older than this means that its role is behind
 _RECENT_SECONDS = 24 * 3600  # of rejections

@@ -10,8 +10,8 @@ from offkilter.app.cli.printing import Table, counted
 from offkilter.app.evaluation.accuracy import Accuracy, ByEvent, ByRow, LabelledRows
 from offkilter.app.evaluation.candidates import WHOLE, Candidate
 from offkilter.app.evaluation.comparison import Detections
+from offkilter.models.human_readable import number, span
 from offkilter.models.options import SECOND
-from offkilter.models.phrases import number, span
 
 SCORES = (0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.25, 1.5, 2.0, 3.0)
 SIGMAS = (1.0, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0, 5.0, 6.0)

@@ -4,8 +4,7 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from offkilter.agents.one_or_many import OneOrMany
-from offkilter.models.options import Options
+from offkilter.models.options import OneOrMany, Options
 
 
 class FileOptions(Options):

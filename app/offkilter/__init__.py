@@ -22,19 +22,19 @@ __all__ = [
 
 if TYPE_CHECKING:
     from offkilter.agents.schemas.records import Anomaly, Forecast
-    from offkilter.app.api.detector import Detector
-    from offkilter.app.api.functions import detect, forecast
-    from offkilter.app.api.messages import OffkilterWarning
-    from offkilter.app.api.result import Result
+    from offkilter.app.python_api.detector import Detector
+    from offkilter.app.python_api.functions import detect, forecast
+    from offkilter.app.python_api.result import Result
+    from offkilter.app.python_api.user_warnings import OffkilterWarning
     from offkilter.models.errors import OffkilterError
 else:
     # Each name is imported on first use, because NumPy, Numba and Polars take a second to load.
     _MODULES = {
         "agents.schemas.records": ("Anomaly", "Forecast"),
-        "app.api.detector": ("Detector",),
-        "app.api.functions": ("detect", "forecast"),
-        "app.api.messages": ("OffkilterWarning",),
-        "app.api.result": ("Result",),
+        "app.python_api.detector": ("Detector",),
+        "app.python_api.functions": ("detect", "forecast"),
+        "app.python_api.user_warnings": ("OffkilterWarning",),
+        "app.python_api.result": ("Result",),
         "models.errors": ("OffkilterError",),
     }
 

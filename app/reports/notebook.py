@@ -13,9 +13,9 @@ import numpy as np
 from offkilter.agents.schemas.records import to_datetime, to_micros
 from offkilter.app.cli.printing import local_time, printable
 from offkilter.app.reports.report import Report
-from offkilter.app.web.incidents import IncidentSummary
+from offkilter.app.web.incident_summary import IncidentSummary
+from offkilter.models.human_readable import number
 from offkilter.models.kernel import Floats, Ints, Records
-from offkilter.models.phrases import number
 
 _MOST_CHARTS, _MOST_POINTS, _MOST_INCIDENTS = 4, 1500, 10
 _WIDTH, _HEIGHT = 800, 170

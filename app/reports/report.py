@@ -29,7 +29,7 @@ from offkilter.app.reports.points import (
 )
 from offkilter.app.reports.series import ReportedSeries, columns_of
 from offkilter.app.settings import Settings
-from offkilter.app.web.incidents import IncidentSummary, summarise
+from offkilter.app.web.incident_summary import IncidentSummary, summarise
 from offkilter.models.kernel import Records
 
 _MOST_INCIDENTS = 10_000  # at about 700 bytes each

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from io import StringIO
 from typing import Any
 
-from offkilter.agents.alerts.bolt.budget import CallBudget
+from offkilter.agents.alerts.bolt_cloud.budget import CallBudget
 from offkilter.agents.alerts.channel_check import sample_notification
 from offkilter.agents.alerts.channels.base import Channel, Connections, open_connections
 from offkilter.agents.alerts.notification import Notification

@@ -23,11 +23,11 @@ from offkilter.app.web.cursors import read_cursor, write_cursor
 from offkilter.app.web.explanations import explain_incident, in_words, rules_in_words
 from offkilter.app.web.history.evidence_index import EvidenceIndex
 from offkilter.app.web.history.listing import History, IncidentParameters
-from offkilter.app.web.incidents import summarise
+from offkilter.app.web.incident_summary import summarise
 from offkilter.app.web.queries import Query, QueryResult, SeriesRank, series_rank
 from offkilter.app.web.throttle import Throttle
 from offkilter.app.web.topic_reader import NotFoundError
-from offkilter.app.web.workers import WorkerGroup
+from offkilter.app.web.worker_group import WorkerGroup
 from offkilter.models.options import Options
 
 _INDEX_SECONDS = 4  # that a request waits for an index, before it answers with what has been indexed

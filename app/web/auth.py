@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from aiohttp import hdrs, web
 
-from offkilter.agents.bearer import has_token, unauthorized
+from offkilter.agents.http_auth import has_token, unauthorized
 from offkilter.app.web.controls import MAX_AUTHOR_LENGTH
 from offkilter.app.web.settings import HttpSettings, ProxySettings
 

@@ -12,10 +12,10 @@ from pydantic import BeforeValidator, Field, model_validator
 from offkilter.agents.formats.limits import MAX_NAME_BYTES
 from offkilter.agents.schemas.controls import Action, Control, Selector
 from offkilter.agents.schemas.records import Anomaly, identify
-from offkilter.app.web.incidents import largest_of, worst_of
+from offkilter.app.web.incident_summary import largest_of, worst_of
 from offkilter.app.web.queries import Query
 from offkilter.app.web.topic_reader import NotFoundError
-from offkilter.app.web.workers import WorkerGroup
+from offkilter.app.web.worker_group import WorkerGroup
 from offkilter.models.errors import OffkilterError
 from offkilter.models.options import Duration, Options, parse_duration
 

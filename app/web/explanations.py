@@ -7,8 +7,8 @@ from offkilter.agents.engine.rules import lines_of, merge
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.schemas.readings import Series
 from offkilter.agents.schemas.records import Anomaly
+from offkilter.models.human_readable import span
 from offkilter.models.options import micros
-from offkilter.models.phrases import span
 
 _CAUSES = {
     "spike": "A reading was above the range that was expected.",

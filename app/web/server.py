@@ -29,7 +29,7 @@ from offkilter.app.web.api import Api, reply
 from offkilter.app.web.assets import STATIC
 from offkilter.app.web.settings import HttpSettings
 from offkilter.app.web.topic_reader import NotFoundError
-from offkilter.app.web.workers import WorkerGroup, first_cause
+from offkilter.app.web.worker_group import WorkerGroup, first_cause
 from offkilter.models.errors import OffkilterError
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,7 @@ from typing import Annotated
 from pydantic import Field, IPvAnyNetwork, field_validator
 
 from offkilter.agents.metrics.settings import MetricSettings
-from offkilter.agents.one_or_many import OneOrMany
-from offkilter.models.options import Options
+from offkilter.models.options import OneOrMany, Options
 from offkilter.models.secret import Secret
 
 

@@ -9,7 +9,7 @@ import yaml
 from offkilter.agents.alerts.settings import BUILT_IN_CHANNELS
 from offkilter.agents.formats.choice import FORMATS
 from offkilter.agents.kafka.credentials import OAuth, Password
-from offkilter.app.schemas import IMPORT_PATH, schema_of
+from offkilter.app.json_schemas import IMPORT_PATH, schema_of
 from offkilter.app.worker.reload import RELOADED_KEYS
 
 CHART = Path(__file__).parents[2] / "helm"

@@ -14,7 +14,7 @@ import typer
 
 from offkilter.app.cli.main import cli
 from offkilter.app.files.settings import FileOptions
-from offkilter.app.schemas import DURATION_PATTERN, schema_of
+from offkilter.app.json_schemas import DURATION_PATTERN, schema_of
 from offkilter.models.scorers import scorer_names
 
 FOLDER = Path(__file__).parent

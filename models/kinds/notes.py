@@ -2,10 +2,10 @@
 
 import math
 
+from offkilter.models.human_readable import number, span
 from offkilter.models.kernel import Record, Records
 from offkilter.models.kinds.behaviour import IN_PILE
 from offkilter.models.kinds.view import ANGLE, BOUNDED, SAWTOOTH, STATES
-from offkilter.models.phrases import number, span
 from offkilter.models.seasons.month import KNOWN, LAST
 
 

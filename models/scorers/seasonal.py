@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from offkilter.models.calibration.scale import ErrorStatistic
+from offkilter.models.human_readable import span
 from offkilter.models.kernel import Floats, Record, Records, kernel
-from offkilter.models.phrases import span
 from offkilter.models.scorer import SeriesScorer, State, propose
 from offkilter.models.seasons import calendar as calendars
 from offkilter.models.seasons import cycle as cycles

@@ -6,9 +6,9 @@ import numpy as np
 
 from offkilter.models.calibration.scale import ErrorStatistic
 from offkilter.models.kernel import Floats, Records, kernel
-from offkilter.models.lines import LINE, extend
-from offkilter.models.look_back import LookBack
 from offkilter.models.scorer import SeriesScorer, State
+from offkilter.models.trend.line_fit import LINE, extend
+from offkilter.models.trend.options import LookBack
 
 
 class Trend(LookBack, SeriesScorer):

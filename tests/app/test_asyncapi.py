@@ -8,7 +8,7 @@ from offkilter.agents.kafka.settings import ClusterSettings
 from offkilter.agents.schemas.records import to_json
 from offkilter.app.asyncapi import asyncapi_document
 from offkilter.app.cli.commands.asyncapi import asyncapi
-from offkilter.app.schemas import RECORDS
+from offkilter.app.json_schemas import RECORDS
 from tests.agents.alerts.test_situations import power_cut
 from tests.agents.engine.streams import noise, run
 

@@ -8,7 +8,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from offkilter.app.cli.commands.schema import Subject, schema
-from offkilter.app.schemas import RECORDS, schema_of
+from offkilter.app.json_schemas import RECORDS, schema_of
 from tests.agents.alerts.simulation import Simulation
 from tests.agents.engine.aggregation.fleets import SURVEILLANCE, regions, replay
 from tests.plugins import installed

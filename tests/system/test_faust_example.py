@@ -2,7 +2,7 @@ import sys
 
 import offkilter
 from offkilter.agents.schemas.records import to_json
-from tests.app.api.plant import wide_frame
+from tests.app.python_api.plant import wide_frame
 from tests.conftest import ROOT
 
 

@@ -10,9 +10,9 @@ from pydantic import Field, model_validator
 from offkilter.agents.alerts.channels.base import Channel, Connections
 from offkilter.agents.alerts.notification import Notice, Notification
 from offkilter.agents.alerts.templates import describe, facts
-from offkilter.agents.one_or_many import OneOrMany
 from offkilter.agents.outbound import require_success, web_address
 from offkilter.agents.schemas.records import to_json
+from offkilter.models.options import OneOrMany
 from offkilter.models.secret import Secret
 
 _FIRES_FOR = timedelta(minutes=4)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, final
 
 from pydantic import Field, PositiveInt
 
-from offkilter.agents.alerts.bolt.budget import CallBudget
-from offkilter.agents.alerts.bolt.settings import BoltAccount
+from offkilter.agents.alerts.bolt_cloud.budget import CallBudget
+from offkilter.agents.alerts.bolt_cloud.settings import BoltAccount
 from offkilter.agents.alerts.notification import Notification
 from offkilter.agents.alerts.templates import render
 from offkilter.agents.outbound import DeliveryError, Timeout, bounded, open_session
@@ -20,7 +20,7 @@ from offkilter.models.options import Duration, Options
 if TYPE_CHECKING:  # every command loads the settings, and few need aiohttp
     import aiohttp
 
-    from offkilter.agents.alerts.bolt.cloud import BoltCloud
+    from offkilter.agents.alerts.bolt_cloud.client import BoltCloud
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +35,7 @@ class Connections:
 async def open_connections(
     account: BoltAccount | None, budget: CallBudget | None
 ) -> AsyncIterator[Connections]:
-    from offkilter.agents.alerts.bolt.cloud import BoltCloud
+    from offkilter.agents.alerts.bolt_cloud.client import BoltCloud
 
     async with open_session() as session:
         yield Connections(session, BoltCloud(account, session, budget) if account and budget else None)

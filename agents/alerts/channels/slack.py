@@ -9,8 +9,8 @@ from pydantic import Field
 from offkilter.agents.alerts.channels.base import Connections, ThreadedChannel
 from offkilter.agents.alerts.notification import Notice, Notification
 from offkilter.agents.alerts.templates import describe_all
-from offkilter.agents.one_or_many import OneOrMany
 from offkilter.agents.outbound import DeliveryError, Fault, PrivateUrl, UnexplainedError, require_success
+from offkilter.models.options import OneOrMany
 from offkilter.models.secret import Secret
 
 # These keep a message's blocks under about 13,000 characters, past which Slack refuses it.

@@ -11,8 +11,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from offkilter.agents.alerts.channels.base import Connections, MessageChannel, RateLimit, UndeliveredError
 from offkilter.agents.alerts.notification import Notification
-from offkilter.agents.one_or_many import OneOrMany
 from offkilter.agents.outbound import DeliveryError, Fault, PrivateUrl, UnexplainedError, fault_of
+from offkilter.models.options import OneOrMany
 from offkilter.models.secret import Secret
 
 _VALIDITY_SECONDS = 15 * 60

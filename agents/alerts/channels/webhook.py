@@ -15,9 +15,9 @@ from pydantic import SecretStr, field_validator
 from offkilter.agents.alerts.channels.base import Connections, MessageChannel
 from offkilter.agents.alerts.notification import Notice, Notification
 from offkilter.agents.alerts.state import Event
-from offkilter.agents.one_or_many import OneOrMany
 from offkilter.agents.outbound import DeliveryError, bounded, require_success, web_address
 from offkilter.agents.schemas.records import Anomaly, to_json
+from offkilter.models.options import OneOrMany
 from offkilter.models.secret import Secret
 
 _INCIDENTS_BYTES = 16_000

@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 from typing import Any
 
 from offkilter.agents.alerts.channels.base import Receiver
-from offkilter.agents.alerts.forecasts import LatestForecasts
+from offkilter.agents.alerts.latest_forecasts import LatestForecasts
 from offkilter.agents.alerts.notification import Notice, Notification
 from offkilter.agents.alerts.router import RoutedIncident
 from offkilter.agents.alerts.state import Event, IncidentEntry, PendingWrites

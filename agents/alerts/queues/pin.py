@@ -1,6 +1,6 @@
 """The queue of a Bolt pin. Only the latest desired state is ever written."""
 
-from offkilter.agents.alerts.bolt.budget import CallBudget
+from offkilter.agents.alerts.bolt_cloud.budget import CallBudget
 from offkilter.agents.alerts.channels.base import Receiver
 from offkilter.agents.alerts.notification import Notification
 from offkilter.agents.alerts.queues.base import QueueContext, ReceiverQueue

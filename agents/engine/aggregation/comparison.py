@@ -9,7 +9,7 @@ import numpy as np
 
 from offkilter.agents.engine.aggregation.settings import Against, Group, Peers
 from offkilter.models.kernel import Floats, Ints, Record, Records, kernel, record
-from offkilter.models.lines import LINE, extend
+from offkilter.models.trend.line_fit import LINE, extend
 
 LEAST_PEERS = 4  # members with a value; among fewer, one odd member would set the spread
 SPREAD_MEMORY = 30  # periods in the mean spread between members

@@ -24,10 +24,10 @@ from offkilter.agents.engine.incidents.findings import (
     Subject,
     name_of,
 )
-from offkilter.agents.schemas.records import Direction, Ranked
+from offkilter.agents.schemas.records import Direction, Ranked, finite
+from offkilter.models.human_readable import number, span
 from offkilter.models.kernel import Floats, Ints, Record, Records
 from offkilter.models.options import micros
-from offkilter.models.phrases import finite, number, span
 
 RANKED = 10  # members listed in a record's `ranking`
 AGAINST, UNLIKE = "against_group", "unlike_peers"

@@ -15,9 +15,8 @@ from pydantic import (
 
 from offkilter.agents.engine.aggregation.formula import Expression
 from offkilter.agents.engine.rules import Match
-from offkilter.agents.one_or_many import OneOrMany
-from offkilter.models.look_back import LookBack
-from offkilter.models.options import Duration, Options
+from offkilter.models.options import Duration, OneOrMany, Options
+from offkilter.models.trend.options import LookBack
 
 MAX_INPUTS = 32
 

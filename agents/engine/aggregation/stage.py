@@ -19,7 +19,7 @@ from offkilter.agents.engine.rules import Match, Rule
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.engine.state.resolved_rules import NEVER
 from offkilter.agents.engine.state.series_index import SeriesIndex
-from offkilter.agents.memory import MIB, aggregation_memory
+from offkilter.agents.memory_budget import MIB, aggregation_memory
 from offkilter.agents.schemas.controls import Selector
 from offkilter.agents.schemas.readings import Readings, unpack_series
 from offkilter.agents.schemas.records import Anomaly, Ranked, to_datetime

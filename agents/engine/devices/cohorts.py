@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from offkilter.agents.engine.isolation import Fallback, code_version, score_isolated
+from offkilter.agents.engine.scorer_failures import Fallback, code_version, score_isolated
 from offkilter.agents.engine.state.columns import ColumnFamily, StateTable
 from offkilter.models.device_scorer import DeviceScorer, Rows
 from offkilter.models.kernel import Floats, Ints

@@ -17,10 +17,9 @@ from offkilter.agents.engine.incidents.joint import JointAnomaly, JointDetector,
 from offkilter.agents.engine.incidents.leaders import MOST_CONTRIBUTORS
 from offkilter.agents.engine.output import Output, Reset
 from offkilter.agents.engine.state.series_store import SeriesStore
-from offkilter.agents.schemas.records import Contributor, Forecast, to_datetime
+from offkilter.agents.schemas.records import Contributor, Forecast, finite, to_datetime
 from offkilter.models.device_scorer import DeviceScorer
 from offkilter.models.kernel import Ints, Records
-from offkilter.models.phrases import finite
 
 
 class _Transition(NamedTuple):

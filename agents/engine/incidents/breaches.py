@@ -8,9 +8,9 @@ from offkilter.agents.engine.incidents.findings import Firing, Peak, Resolved, n
 from offkilter.agents.schemas.readings import Series
 from offkilter.agents.schemas.records import Anomaly, Direction, to_datetime
 from offkilter.models.forecasting.backtest import RARE_CHANGE
+from offkilter.models.human_readable import number, span
 from offkilter.models.kernel import Floats, Ints, Record, Records, kernel, record
 from offkilter.models.options import DAY, HOUR, micros
-from offkilter.models.phrases import number, span
 
 LEVEL = 0.95  # of the forecast interval that gives the earliest and latest times
 AHEAD_TIME, AHEAD_READINGS = DAY, 48  # how far ahead a breach opens by default; the longer applies

@@ -16,10 +16,10 @@ from offkilter.agents.engine.incidents.series_transitions import (
 from offkilter.agents.engine.series.ensemble import Ensemble, ScoredSteps
 from offkilter.agents.engine.state.series_store import SeriesStore
 from offkilter.agents.schemas.readings import Series
-from offkilter.agents.schemas.records import Anomaly, Direction
+from offkilter.agents.schemas.records import Anomaly, Direction, finite
+from offkilter.models.human_readable import number
 from offkilter.models.kernel import Records
 from offkilter.models.kinds.view import STRAY
-from offkilter.models.phrases import finite, number
 from offkilter.models.scorer import SeriesScorer
 
 TRACK = "value"

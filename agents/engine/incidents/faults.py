@@ -6,8 +6,8 @@ from offkilter.agents.engine.incidents.findings import Firing, Peak, Resolved, S
 from offkilter.agents.engine.rules import Bounds
 from offkilter.agents.schemas.readings import Series
 from offkilter.agents.schemas.records import Direction
+from offkilter.models.human_readable import number, span
 from offkilter.models.options import SECOND
-from offkilter.models.phrases import number, span
 
 SilenceTimeout = Callable[[Subject, int], int]
 """Given a series' usual silence timeout, returns the one that applies after any false alarms."""

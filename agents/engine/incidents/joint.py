@@ -10,7 +10,7 @@ from offkilter.agents.engine.incidents.device_transitions import NEW_NORMAL, REC
 from offkilter.agents.engine.incidents.findings import Firing, Reason, Resolved, Subject
 from offkilter.agents.engine.incidents.leaders import OUT_OF_PATTERN, most_to_blame
 from offkilter.agents.schemas.records import Contributor
-from offkilter.models.phrases import number
+from offkilter.models.human_readable import number
 
 TRACK = "joint"
 _ENDINGS: dict[int, tuple[Reason, str]] = {

@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 
 from offkilter.agents.engine.incidents.findings import Details
 from offkilter.agents.schemas.records import to_datetime
+from offkilter.models.human_readable import number, span
 from offkilter.models.kernel import Record
 from offkilter.models.kinds.view import ABSENT, HELD, OVERRUN, RESTING, RESTLESS, STATES, STRAY
-from offkilter.models.phrases import number, span
 
 _KINDS = {RESTING: "idle", HELD: "held", RESTLESS: "held", ABSENT: "absent", OVERRUN: "overrun"}
 RUN_KINDS = frozenset(_KINDS.values())

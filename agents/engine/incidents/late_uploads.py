@@ -28,9 +28,9 @@ from offkilter.agents.engine.rules import SeriesOptions, Threshold
 from offkilter.agents.engine.series.steps import BACK_IN_RANGE
 from offkilter.agents.schemas.readings import Series
 from offkilter.models.calibration.calibrator import WARM_UP
+from offkilter.models.human_readable import number
 from offkilter.models.kernel import Floats, Record, Records
 from offkilter.models.options import MINUTE, micros
-from offkilter.models.phrases import number
 
 if TYPE_CHECKING:
     from offkilter.agents.engine.state.series_store import SeriesStore

@@ -19,9 +19,9 @@ from offkilter.agents.engine.state.columns import ColumnFamily
 from offkilter.agents.engine.state.resolved_rules import NEVER
 from offkilter.agents.schemas.readings import Series
 from offkilter.agents.schemas.records import Direction
+from offkilter.models.human_readable import number, span
 from offkilter.models.kernel import Ints, Record, Records, kernel, record
 from offkilter.models.options import SECOND
-from offkilter.models.phrases import number, span
 from offkilter.models.preprocessing.cadence import habitual_pause
 
 if TYPE_CHECKING:

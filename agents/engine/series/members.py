@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offkilter.agents.engine.isolation import Fallback, code_version, score_isolated
+from offkilter.agents.engine.scorer_failures import Fallback, code_version, score_isolated
 from offkilter.agents.engine.state.columns import ColumnFamily
 from offkilter.models.kernel import Floats, Ints, Records, all_nan, kernel
 from offkilter.models.scorer import PROPOSAL, SeriesScorer

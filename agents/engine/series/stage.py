@@ -45,11 +45,11 @@ from offkilter.agents.engine.time_zones import local_times
 from offkilter.agents.schemas.labels import prometheus_name
 from offkilter.agents.schemas.readings import Readings
 from offkilter.agents.schemas.records import to_datetime
+from offkilter.models.human_readable import span
 from offkilter.models.kernel import Ints, Records
 from offkilter.models.options import micros
-from offkilter.models.phrases import span
+from offkilter.models.rolling_windows import add_to_window
 from offkilter.models.scorer import STEP
-from offkilter.models.windows import add_to_window
 
 _NO_FILLS = np.zeros(0, FILL)
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from offkilter.agents.engine.output import Refusal
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.engine.state.resolved_rules import ResolvedRules
-from offkilter.agents.memory import MIB, series_memory
+from offkilter.agents.memory_budget import MIB, series_memory
 from offkilter.agents.schemas.controls import Selector
 from offkilter.agents.schemas.labels import TYPE_LABEL
 from offkilter.agents.schemas.readings import Labels, Readings, Series, pack_series, unpack_series

@@ -16,8 +16,8 @@ from offkilter.agents.engine.state.series_index import SeriesIndex
 from offkilter.models.device_scorer import DeviceScorer
 from offkilter.models.kernel import Ints, Records
 from offkilter.models.options import micros
+from offkilter.models.rolling_windows import PANE, PANES
 from offkilter.models.scorer import SeriesScorer
-from offkilter.models.windows import PANE, PANES
 
 
 class SeriesStore(SeriesIndex):

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offkilter.agents.checked_kernel import checked_kernel
 from offkilter.agents.formats.tokens import Syntax
 from offkilter.agents.ingest.fastpath.words import word_at
-from offkilter.models.kernel import Record, Records, record
+from offkilter.models.kernel import Record, Records, checked_kernel, record
 
 NO_MATCH = -1
 

@@ -5,9 +5,8 @@ import secrets
 import numpy as np
 from numpy.typing import NDArray
 
-from offkilter.agents.checked_kernel import checked_kernel
 from offkilter.agents.ingest.fastpath.words import WORD, mixed
-from offkilter.models.kernel import Ints, Record, record
+from offkilter.models.kernel import Ints, Record, checked_kernel, record
 
 UNCONFIRMED = -1
 """In place of a series' number, until the format has decoded a message with these names."""

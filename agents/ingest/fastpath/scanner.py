@@ -3,12 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from offkilter.agents.checked_kernel import checked_kernel
 from offkilter.agents.ingest.fastpath.holes import NO_MATCH, Use, read_hole
 from offkilter.agents.ingest.fastpath.names import find_entry
 from offkilter.agents.ingest.fastpath.templates import END, MAX_MESSAGE_BYTES, MAX_TOKENS
 from offkilter.agents.ingest.fastpath.words import WORD, is_same, word_at
-from offkilter.models.kernel import Ints, Records, record
+from offkilter.models.kernel import Ints, Records, checked_kernel, record
 
 READING = record(message="i4", entry="i4", value="i4", time="i4", unit="f8")
 """`entry` is its place in the name table. `value` and `time` are places in `numbers`; see `Layout`."""

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from offkilter.agents.checked_kernel import checked_kernel
-from offkilter.models.kernel import Records
+from offkilter.models.kernel import Records, checked_kernel
 
 WORD = 8  # bytes
 _WORD_OR_BYTE = np.dtype({"names": ["word", "byte"], "formats": ["<u8", "u1"], "offsets": [0, 0]})

@@ -9,8 +9,8 @@ def acknowledge(
     broker: Broker = None,
 ) -> None:
     """Stop the reminders about an incident or a situation."""
+    from offkilter.app.cli.worker_requests import send_control
     from offkilter.app.settings import load_settings
-    from offkilter.app.web.commands import send_control
 
     control, _ = send_control(
         load_settings(config, broker=broker),

@@ -9,8 +9,8 @@ def false_alarm(
     broker: Broker = None,
 ) -> None:
     """Close an incident, and raise the bar for others like it on that series."""
+    from offkilter.app.cli.worker_requests import send_control
     from offkilter.app.settings import load_settings
-    from offkilter.app.web.commands import send_control
 
     control, _ = send_control(
         load_settings(config, broker=broker),

@@ -9,7 +9,7 @@ def rank(files: Files, config: Config = None, json: Json = False, *, file_argume
     from offkilter.app.cli.printing import local_time, print_records, print_table
     from offkilter.app.replay import play
     from offkilter.models.errors import OffkilterError
-    from offkilter.models.phrases import number
+    from offkilter.models.human_readable import number
 
     settings = file_arguments.load_settings(config)
     if not settings.groups:

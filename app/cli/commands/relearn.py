@@ -9,8 +9,8 @@ def relearn(
     broker: Broker = None,
 ) -> None:
     """Forget what was learnt about some devices or series, close their incidents, and start afresh."""
+    from offkilter.app.cli.worker_requests import selected, send_control
     from offkilter.app.settings import load_settings
-    from offkilter.app.web.commands import selected, send_control
 
     receipt = send_control(
         load_settings(config, broker=broker), selection, author, action="relearn", comment=comment

@@ -9,8 +9,8 @@ def retire(
     broker: Broker = None,
 ) -> None:
     """Drop devices or series that are gone for good, so that they are not reported as silent."""
+    from offkilter.app.cli.worker_requests import selected, send_control
     from offkilter.app.settings import load_settings
-    from offkilter.app.web.commands import selected, send_control
 
     receipt = send_control(
         load_settings(config, broker=broker), selection, author, action="retire", comment=comment

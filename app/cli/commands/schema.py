@@ -11,6 +11,6 @@ def schema(
     """Print the JSON Schema of the configuration or of a record."""
     import json
 
-    from offkilter.app.schemas import schema_of
+    from offkilter.app.json_schemas import schema_of
 
     print(json.dumps(schema_of(subject), indent=2))

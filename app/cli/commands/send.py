@@ -20,12 +20,12 @@ def send(
     """Publish files to the source topic."""
     import asyncio
 
-    from offkilter.app import feed
+    from offkilter.app import source_producer
     from offkilter.app.cli.printing import counted
     from offkilter.app.files import name_of, read
 
     settings = file_arguments.load_settings(config, broker=broker, sources=topic and [{"topic": topic}])
-    topic = feed.native_topic(settings)
+    topic = source_producer.native_topic(settings)
     for file in files:
-        count = asyncio.run(feed.send(settings, topic, read(file, settings, history=False)))
+        count = asyncio.run(source_producer.send(settings, topic, read(file, settings, history=False)))
         typer.echo(f"Sent {counted(count, 'reading')} from {name_of(file)} to {topic}", err=True)

@@ -23,8 +23,8 @@ def silence(
     broker: Broker = None,
 ) -> None:
     """Send no notifications about some devices or series for a time. Their incidents are still recorded."""
+    from offkilter.app.cli.worker_requests import local_time, selected, send_control
     from offkilter.app.settings import load_settings
-    from offkilter.app.web.commands import local_time, selected, send_control
 
     settings = load_settings(config, broker=broker)
     span = {"duration": duration, "start": start, "learn": not no_learn}

@@ -12,9 +12,9 @@ def simulate(
     seed: Annotated[int, typer.Option(min=0, help="Another number gives other noise and faults.")] = 0,
 ) -> None:
     """Publish a simulated fleet's readings to the source topic, until stopped."""
-    from offkilter.app.feed import feed
     from offkilter.app.settings import load_settings
     from offkilter.app.simulator.fleet import Fleet
+    from offkilter.app.source_producer import feed
     from offkilter.app.worker.lifetime import run_until_signalled
     from offkilter.app.worker.logs import start_logging
 

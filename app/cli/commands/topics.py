@@ -11,7 +11,7 @@ def topics(
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
 ) -> None:
     """List what the cluster must provide: topics, consumer groups and rights."""
-    from offkilter.agents.kafka.rights import needed_rights
+    from offkilter.agents.kafka.acls import needed_rights
     from offkilter.agents.kafka.topics import needed_topics, parse_roles
     from offkilter.agents.schemas.records import to_json
     from offkilter.app.settings import load_settings

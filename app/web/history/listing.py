@@ -17,11 +17,11 @@ from offkilter.app.web.history.follower import Follower
 from offkilter.app.web.history.incident_index import IncidentIndex, Overview, Position
 from offkilter.app.web.history.situation_index import SituationIndex
 from offkilter.app.web.incident_filter import IncidentFilter
-from offkilter.app.web.incidents import IncidentSummary, summarise
+from offkilter.app.web.incident_summary import IncidentSummary, summarise
 from offkilter.app.web.queries import IncidentRank, Query, incident_rank
 from offkilter.app.web.throttle import Throttle
 from offkilter.app.web.topic_reader import NotFoundError, check_id, only_one
-from offkilter.app.web.workers import WorkerGroup
+from offkilter.app.web.worker_group import WorkerGroup
 from offkilter.models.errors import OffkilterError
 from offkilter.models.options import Options, parse_duration
 

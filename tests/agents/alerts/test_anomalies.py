@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from offkilter.agents.alerts.anomalies import read_anomaly, trim
+from offkilter.agents.alerts.anomaly_reader import read_anomaly, trim
 from offkilter.agents.schemas.records import Contributor, Ranked, to_json
 from tests.agents.alerts.simulation import MINUTE, MONDAY_NOON, Simulation, anomaly
 

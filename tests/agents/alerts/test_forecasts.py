@@ -1,6 +1,6 @@
 from datetime import UTC, datetime, timedelta
 
-from offkilter.agents.alerts import forecasts
+from offkilter.agents.alerts import latest_forecasts
 from offkilter.agents.schemas.records import Forecast, Point, to_json
 from tests.agents.alerts.simulation import MONDAY_NOON, Simulation, anomaly
 
@@ -9,7 +9,7 @@ RECENT = 10
 
 
 def test_of_a_flood_of_forecasts_the_latest_are_kept_and_those_of_incidents(monkeypatch):
-    monkeypatch.setattr(forecasts, "_RECENT", RECENT)
+    monkeypatch.setattr(latest_forecasts, "_RECENT", RECENT)
     sim = Simulation({})
     sim.publish("troubled")
     kept = sim.pipeline.forecasts

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from offkilter.agents.alerts.dispatcher import Dispatcher
 from offkilter.agents.alerts.pipeline import AlertPipeline
 from offkilter.agents.alerts.settings import AlertSettings
-from offkilter.app.schemas import schema_of
+from offkilter.app.json_schemas import schema_of
 from offkilter.app.settings import explain, load_settings
 from offkilter.app.testing.channels import SECRET, check_channel
 from tests.agents.alerts.simulation import anomaly

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from offkilter.agents.alerts.bolt.budget import CallBudget
+from offkilter.agents.alerts.bolt_cloud.budget import CallBudget
 from offkilter.agents.alerts.state import PendingWrites
 from offkilter.agents.outbound import DeliveryError
 from tests.agents.alerts.services import sms

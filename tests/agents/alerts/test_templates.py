@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from offkilter.agents.alerts.gsm import fits_one_segment
 from offkilter.agents.alerts.notification import Notice, Notification
+from offkilter.agents.alerts.sms_alphabet import fits_one_segment
 from offkilter.agents.alerts.templates import render
 from offkilter.agents.schemas.records import Point
 from tests.agents.alerts.simulation import MONDAY_NOON, anomaly

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from offkilter.agents import memory
+from offkilter.agents import memory_budget
 from offkilter.agents.engine.engine import Engine
 from offkilter.agents.engine.settings import EngineSettings
-from offkilter.agents.memory import MIB
+from offkilter.agents.memory_budget import MIB
 from offkilter.agents.schemas.readings import Readings
 from offkilter.models.options import MINUTE
 from tests.agents.engine.streams import START, Run, engine, noise, restarted, run, series, ticks, together
@@ -90,7 +90,7 @@ def test_a_checkpoint_from_a_larger_worker_keeps_its_real_series_and_drops_the_r
     ("scorers", "most"), [(None, 32 * MIB // 8000), ({"zscore": {"window": 10_000}}, 32 * MIB // 80_000)]
 )
 def test_by_default_as_many_series_are_kept_as_memory_holds(monkeypatch, scorers, most):
-    monkeypatch.setattr(memory, "memory_limit", lambda: 512 * MIB)  # leaves the least for series, 32 MiB
+    monkeypatch.setattr(memory_budget, "memory_limit", lambda: 512 * MIB)  # leaves series the least, 32 MiB
     target = engine(scorers and {"scorers": scorers})
     names = [(f"pump-{n}", "temp", ()) for n in range(2 * most)]
     output = target.process(Readings.of((name, START + n * MINUTE, n) for name in names for n in range(2)))

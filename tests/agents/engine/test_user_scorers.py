@@ -11,16 +11,16 @@ import pytest
 from pydantic import ValidationError
 
 from offkilter.agents.schemas.records import to_micros
-from offkilter.app.schemas import schema_of
+from offkilter.app.json_schemas import schema_of
 from offkilter.app.testing import scorers as checks
 from offkilter.models import python_scorer
 from offkilter.models.device_scorer import DeviceScorer
 from offkilter.models.kernel import kernel
 from offkilter.models.options import MINUTE
 from offkilter.models.python_scorer import PythonScorer
+from offkilter.models.python_scorer_state import decode_state, encode_state
 from offkilter.models.scorer import SeriesScorer
 from offkilter.models.scorers import is_built_in, make_scorers, scorer_names, scorer_type
-from offkilter.models.state_encoding import decode_state, encode_state
 from tests.agents.engine.streams import START, Run, engine, noise, restarted, run, series, together
 from tests.plugins import installed
 

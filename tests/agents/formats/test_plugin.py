@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from offkilter.agents.ingest.catalog import Catalog
 from offkilter.agents.kafka.settings import Source
-from offkilter.app.schemas import schema_of
+from offkilter.app.json_schemas import schema_of
 from offkilter.app.testing import formats
 from offkilter.app.testing.formats import check_format, decode
 from offkilter.models.errors import OffkilterError

@@ -11,7 +11,7 @@ from offkilter.agents.formats import limits
 from offkilter.agents.ingest import catalog as catalogs
 from offkilter.agents.ingest.catalog import Catalog
 from offkilter.agents.kafka.producer import MAX_RECORD_BYTES
-from offkilter.agents.memory import MIB
+from offkilter.agents.memory_budget import MIB
 from offkilter.agents.schemas.records import to_json
 from tests.agents.engine.streams import noise, run, series, together
 from tests.agents.ingest.test_framing import batch_of, frame

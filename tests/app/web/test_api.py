@@ -12,7 +12,7 @@ from offkilter.agents.kafka.producer import Producer, ProducerRecord
 from offkilter.agents.schemas import frames
 from offkilter.agents.schemas.readings import pack_series
 from offkilter.agents.schemas.records import to_json
-from offkilter.app.web import workers
+from offkilter.app.web import worker_group
 from offkilter.app.web.charts import series as series_charts
 from offkilter.models.options import MINUTE
 from tests.agents.alerts.simulation import anomaly
@@ -64,7 +64,7 @@ async def test_every_worker_gives_the_whole_picture(start):
 
 
 async def test_partitions_that_nobody_answers_for_are_named(start, monkeypatch):
-    monkeypatch.setattr(workers, "ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr(worker_group, "ANSWER_SECONDS", 0.2)
     owned = frames.partition_of("pump", 4)
     site = await start([owned])
     assert (await site.get("/api/incidents"))["missing_partitions"] == sorted({0, 1, 2, 3} - {owned})

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from offkilter.app.settings import Settings
 from offkilter.app.web.api import Api
-from offkilter.app.web.workers import WorkerGroup
+from offkilter.app.web.worker_group import WorkerGroup
 from tests.agents.metrics.fake_worker import noise
 from tests.app.web.conftest import TOKEN
 

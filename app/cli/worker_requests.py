@@ -15,7 +15,7 @@ from offkilter.agents.kafka.producer import Producer
 from offkilter.agents.schemas.controls import Selector
 from offkilter.app.settings import Settings, explain
 from offkilter.app.web.controls import ControlRequest, Receipt, count_series, submit
-from offkilter.app.web.workers import WorkerGroup, first_cause
+from offkilter.app.web.worker_group import WorkerGroup, first_cause
 from offkilter.models.errors import OffkilterError
 
 T = TypeVar("T")

@@ -13,7 +13,8 @@ from offkilter.agents.engine.engine import Engine
 from offkilter.agents.engine.output import Output
 from offkilter.agents.schemas.readings import Readings
 from offkilter.agents.schemas.records import Anomaly, Forecast
-from offkilter.app.api.arguments import (
+from offkilter.app.files import Warn, read
+from offkilter.app.python_api.arguments import (
     Config,
     Data,
     Reading,
@@ -24,9 +25,8 @@ from offkilter.app.api.arguments import (
     settings_from,
     source_from,
 )
-from offkilter.app.api.messages import python_messages
-from offkilter.app.api.saved import VERSION, SavedDetector, read_saved, write_saved
-from offkilter.app.files import Warn, read
+from offkilter.app.python_api.saved import VERSION, SavedDetector, read_saved, write_saved
+from offkilter.app.python_api.user_warnings import python_messages
 from offkilter.app.replay import ProblemLog, check_horizon
 from offkilter.models.errors import OffkilterError
 

@@ -1,6 +1,6 @@
 """The call budget of one API key: a token bucket, stored as the time when it will be full again."""
 
-from offkilter.agents.alerts.bolt.settings import CALL_RATES
+from offkilter.agents.alerts.bolt_cloud.settings import CALL_RATES
 from offkilter.agents.alerts.state import BudgetEntry, PendingWrites
 
 _RESERVED_FOR_WRITES = 2

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from offkilter.agents.schemas.records import Anomaly, Forecast
-from offkilter.app.web.incidents import summarise
+from offkilter.app.web.incident_summary import summarise
 
 _TIME = pl.Datetime("us", "UTC")
 _INCIDENT_COLUMNS: dict[str, Any] = {
@@ -50,6 +50,6 @@ def for_caller(frame: pl.DataFrame, timezone: str, as_pandas: bool) -> Any:
     frame = frame.with_columns(pl.col(_TIME).dt.convert_time_zone(timezone))
     if not as_pandas:
         return frame
-    from offkilter.app.api.pandas_frames import to_pandas
+    from offkilter.app.python_api.pandas_frames import to_pandas
 
     return to_pandas(frame)

@@ -1,4 +1,4 @@
-"""An engine's series as people and dashboards see them."""
+"""Reads out what an engine knows of its series (status, band, windows), for the page, API and metrics."""
 
 import numpy as np
 
@@ -15,12 +15,12 @@ from offkilter.agents.engine.output import (
 )
 from offkilter.agents.engine.state.series_store import SeriesStore
 from offkilter.agents.schemas.labels import prometheus_name, shown_labels
-from offkilter.agents.schemas.records import to_datetime
+from offkilter.agents.schemas.records import finite, to_datetime
 from offkilter.models.calibration.calibrator import WARM_UP
+from offkilter.models.human_readable import span
 from offkilter.models.kinds.notes import kind_notes, kind_of
 from offkilter.models.kinds.view import KINDS, LEVEL
-from offkilter.models.phrases import finite, span
-from offkilter.models.windows import PANES, summarise
+from offkilter.models.rolling_windows import PANES, summarise
 
 
 def survey(store: SeriesStore, tracker: IncidentTracker) -> Survey:

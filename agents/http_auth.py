@@ -1,4 +1,4 @@
-"""The bearer token of an incoming HTTP request."""
+"""Checks the bearer token of a request to the worker: to its API, remote write or Alertmanager's webhook."""
 
 import hmac
 

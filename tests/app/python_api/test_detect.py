@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 import offkilter
 from offkilter.app.cli.main import cli
-from tests.app.api.plant import CONFIG, SPIKE, long_frame, wide_frame
+from tests.app.python_api.plant import CONFIG, SPIKE, long_frame, wide_frame
 
 
 def command(*arguments):

@@ -1,4 +1,7 @@
-"""JSON Schemas of the configuration and of every record, made from the types that read and write them."""
+"""The JSON Schemas of the configuration and the records, for `offkilter schema` and the reference pages.
+
+They are made from the types that read and write them, which for records are in `agents/schemas/`.
+"""
 
 from contextlib import suppress
 from datetime import timedelta

@@ -2,7 +2,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
-from offkilter.agents.alerts.inbound import PATH, webhook_route
+from offkilter.agents.alerts.alertmanager_relay.webhook import PATH, webhook_route
 from offkilter.agents.alerts.settings import Inbound
 
 DISK = {

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 
 from prometheus_client import Counter
 
-from offkilter.agents.alerts.bolt.cloud import BoltCloud
-from offkilter.agents.alerts.bolt.settings import PinPoll
+from offkilter.agents.alerts.bolt_cloud.client import BoltCloud
+from offkilter.agents.alerts.bolt_cloud.settings import PinPoll
 from offkilter.agents.metrics.pipeline import REGISTRY
 from offkilter.agents.outbound import DeliveryError
 from offkilter.agents.schemas.records import to_json

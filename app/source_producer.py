@@ -1,4 +1,4 @@
-"""Writes readings to a source topic, in the native format and keyed by device."""
+"""Produces readings to a source topic as a device would, for `send`, `simulate` and the demo."""
 
 import asyncio
 from collections.abc import Iterable

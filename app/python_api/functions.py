@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from offkilter.app.api.arguments import Config, Data, is_pandas, settings_from, source_from
-from offkilter.app.api.frames import for_caller, forecast_frame
-from offkilter.app.api.messages import python_messages
-from offkilter.app.api.result import Result
+from offkilter.app.python_api.arguments import Config, Data, is_pandas, settings_from, source_from
+from offkilter.app.python_api.data_frames import for_caller, forecast_frame
+from offkilter.app.python_api.result import Result
+from offkilter.app.python_api.user_warnings import python_messages
 from offkilter.app.replay import forecast_from, play
 
 

@@ -8,11 +8,11 @@ from typing import Literal
 import msgspec
 from aiohttp import web
 
-from offkilter.agents.alerts.gsm import fits_one_segment, simplify
 from offkilter.agents.alerts.settings import Inbound
+from offkilter.agents.alerts.sms_alphabet import fits_one_segment, simplify
 from offkilter.agents.alerts.state import RelayedText
 from offkilter.agents.alerts.templates import one_line
-from offkilter.agents.bearer import require_token
+from offkilter.agents.http_auth import require_token
 from offkilter.agents.schemas.records import identify
 
 PATH = "/hooks/alertmanager"

@@ -57,7 +57,7 @@ def source_from(data: Data) -> Path | pl.DataFrame:
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return data.lazy().collect()
     if is_pandas(data):
-        from offkilter.app.api.pandas_frames import from_pandas
+        from offkilter.app.python_api.pandas_frames import from_pandas
 
         return from_pandas(data)
     raise TypeError(f"expected a pandas or polars frame, or a path, not {type(data).__name__}")

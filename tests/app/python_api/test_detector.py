@@ -9,7 +9,7 @@ import pytest
 
 import offkilter
 from offkilter import Detector, OffkilterError
-from tests.app.api.plant import CONFIG, SPIKE, TIMES, long_frame, wide_frame
+from tests.app.python_api.plant import CONFIG, SPIKE, TIMES, long_frame, wide_frame
 
 READINGS = list(
     long_frame()

@@ -1,4 +1,4 @@
-"""The first stage for posts from Alertmanager: drops copies, and keeps each text until it has been sent."""
+"""The leader's store of texts from the inbox topic. It drops copies, and keeps each until it is sent."""
 
 from collections.abc import Iterable, Iterator
 

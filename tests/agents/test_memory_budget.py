@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from offkilter.agents.memory import MIB, memory_limit
+from offkilter.agents.memory_budget import MIB, memory_limit
 
 LIMIT = 300 * MIB
 
@@ -28,6 +28,6 @@ def test_the_limit_is_that_of_the_control_group(tmp_path, groups, files):
 def test_a_limit_on_address_space_counts_by_half():
     code = (
         f"import resource; resource.setrlimit(resource.RLIMIT_AS, ({2 * LIMIT}, {2 * LIMIT}));"
-        "from offkilter.agents.memory import memory_limit; print(memory_limit())"
+        "from offkilter.agents.memory_budget import memory_limit; print(memory_limit())"
     )
     assert int(subprocess.check_output([sys.executable, "-c", code])) == LIMIT

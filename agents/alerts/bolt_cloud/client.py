@@ -13,8 +13,8 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from offkilter.agents.alerts.bolt.budget import CallBudget
-from offkilter.agents.alerts.bolt.settings import BoltAccount
+from offkilter.agents.alerts.bolt_cloud.budget import CallBudget
+from offkilter.agents.alerts.bolt_cloud.settings import BoltAccount
 from offkilter.agents.alerts.templates import one_line
 from offkilter.agents.outbound import DeliveryError, bounded, require_success
 

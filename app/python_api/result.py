@@ -12,9 +12,9 @@ from offkilter.agents.engine.engine import Engine
 from offkilter.agents.engine.output import Output
 from offkilter.agents.schemas.readings import Readings
 from offkilter.agents.schemas.records import Anomaly
-from offkilter.app.api.frames import for_caller, incident_frame
 from offkilter.app.cli.outputs import output_problem
 from offkilter.app.cli.printing import counted
+from offkilter.app.python_api.data_frames import for_caller, incident_frame
 from offkilter.app.reports.final_state import FinalState
 from offkilter.app.reports.notebook import notebook_html
 from offkilter.app.reports.report import Report

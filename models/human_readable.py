@@ -1,4 +1,4 @@
-"""Numbers and spans of time as a person would write them in a summary."""
+"""Writes numbers and durations for people, as in an incident's summary or a command's output."""
 
 import math
 
@@ -23,8 +23,3 @@ def span(micros: float, decimals: int = 0) -> str:
         if micros >= 2 * unit:
             return f"{round(micros / unit, decimals):g} {name}"
     return f"{micros / SECOND:.3g} s"
-
-
-def finite(value: float) -> float | None:
-    """The value for a record, whose JSON has null in place of NaN and infinities."""
-    return float(value) if math.isfinite(value) else None
