@@ -5,10 +5,9 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from msgspec.structs import replace
-
+from benchmarks.incidents import closed, opened
 from offkilter.agents.alerts.settings import AlertSettings
-from offkilter.agents.schemas.records import Anomaly, identify
+from offkilter.agents.schemas.records import Anomaly
 from offkilter.app.dry_run.notifications import Replayed, dry_run
 
 START = datetime(2027, 1, 4, tzinfo=UTC)
@@ -26,25 +25,10 @@ def _records(devices: int, span: float, shortest: float, longest: float) -> Iter
     generator = random.Random(0)
     for number in range(devices):
         device, since = f"pump-{number}", START + timedelta(hours=generator.uniform(0, span))
-        opened = Anomaly(
-            id=identify(device, 0),
-            incident=identify(device),
-            seq=0,
-            status="open",
-            device=device,
-            metric="temp",
-            labels={"fleet": "all", "site": f"s{number // 50}", "gateway": f"g{number // 5}"},
-            time=since,
-            since=since,
-            kind="shift",
-            direction="up",
-            severity="critical",
-            score=4.0,
-            summary=f"{device} temp is 83.4, expected 58.6 to 66.3",
-        )
-        end = since + timedelta(hours=generator.uniform(shortest, longest))
-        yield opened
-        yield replace(opened, id=identify(device, 1), seq=1, status="closed", time=end, reason="recovered")
+        labels = {"fleet": "all", "site": f"s{number // 50}", "gateway": f"g{number // 5}"}
+        first = opened(device, since, labels, kind="shift")
+        yield first
+        yield closed(first, since + timedelta(hours=generator.uniform(shortest, longest)))
 
 
 def _cpu_seconds(records: list[Anomaly]) -> float:

@@ -17,12 +17,12 @@ from typing import Any
 
 import aiohttp
 import numpy as np
-from msgspec.structs import replace
 
+from benchmarks.incidents import closed, opened
 from offkilter.agents.engine.engine import Engine
 from offkilter.agents.kafka.producer import Producer, ProducerRecord
 from offkilter.agents.kafka.topics import administer, ensure_topics, needed_topics
-from offkilter.agents.schemas.records import Anomaly, identify, to_json
+from offkilter.agents.schemas.records import Anomaly, to_json
 from offkilter.app.settings import Settings
 from offkilter.app.web.server import serve
 
@@ -46,16 +46,10 @@ def incidents(count: int) -> Iterator[Anomaly]:
     for number in range(count):
         series, since = int(random.integers(SERIES)), now - timedelta(days=30) * (1 - number / count)
         value, lower, upper, score = (random.random(4) + np.array([80, 58, 66, 1])).tolist()
-        opened = Anomaly(
-            id=identify(number, 0),
-            incident=identify(number),
-            seq=0,
-            status="open",
-            device=f"device-{series}",
-            metric="temp",
-            labels={"site": f"site-{series % 20}"},
-            time=since,
-            since=since,
+        first = opened(
+            f"device-{series}",
+            since,
+            {"site": f"site-{series % 20}"},
             kind=("spike", "dip", "shift")[number % 3],
             severity="warning" if number % 10 else "critical",
             value=value,
@@ -64,10 +58,8 @@ def incidents(count: int) -> Iterator[Anomaly]:
             score=score,
             summary=f"device-{series} temp is {value:.1f}, expected {lower:.1f} to {upper:.1f}",
         )
-        yield opened
-        yield replace(
-            opened, id=identify(number, 1), seq=1, status="closed", time=since + timedelta(minutes=5)
-        )
+        yield first
+        yield closed(first, since + timedelta(minutes=5))
 
 
 async def timed(what: str, work: Awaitable[object]) -> None:

@@ -13,9 +13,10 @@ from urllib.request import urlopen
 import yaml
 from confluent_kafka import Producer
 
+from benchmarks.incidents import opened
 from deploy.processes import Process, free_port
 from offkilter.agents.schemas.census import Census
-from offkilter.agents.schemas.records import Anomaly, identify, to_json
+from offkilter.agents.schemas.records import to_json
 
 INCIDENTS = 20_000
 CASES = {
@@ -86,25 +87,7 @@ def _publish(broker: str, name: str, site_size: int) -> None:
     producer.produce(f"{name}.census", to_json(census), census.key)
     producer.flush()
     for device, labels in fleet.items():
-        record = Anomaly(
-            id=identify(device, 0),
-            incident=identify(device),
-            seq=0,
-            status="open",
-            device=device,
-            metric="temp",
-            labels=labels,
-            time=now,
-            since=now,
-            kind="spike",
-            direction="up",
-            severity="critical",
-            value=83.4,
-            lower=58.6,
-            upper=66.3,
-            score=4.0,
-            summary=f"{device} temp is 83.4, expected 58.6 to 66.3",
-        )
+        record = opened(device, now, labels)
         producer.produce(f"{name}.anomalies", to_json(record), record.key)
     producer.flush()
 
