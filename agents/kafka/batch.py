@@ -143,7 +143,8 @@ def unpack(
 
 def _is_intact(data: bytes, headers: Records) -> bool:
     spans = map(slice, (headers["start"] - _SUMMED_BYTES).tolist(), headers["end"].tolist())
-    return list(map(google_crc32c.value, map(data.__getitem__, spans))) == headers["checksum"].tolist()
+    view = np.frombuffer(data, np.uint8)  # whose slices are not copies
+    return list(map(google_crc32c.value, map(view.__getitem__, spans))) == headers["checksum"].tolist()
 
 
 def _damaged(partition: TopicPartition, offset: int) -> OffkilterError:

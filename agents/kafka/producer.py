@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 from aiokafka import AIOKafkaProducer, errors
 
+from offkilter.agents.kafka.batch_builder import BatchBuilder
 from offkilter.agents.kafka.security import connection
 from offkilter.agents.kafka.settings import ClusterSettings
 from offkilter.models.errors import OffkilterError
@@ -93,7 +94,6 @@ class Producer:
             self._client = AIOKafkaProducer(
                 **connection(self._settings),
                 enable_idempotence=True,
-                max_batch_size=MAX_RECORD_BYTES,
                 request_timeout_ms=15_000,
             )
             await self._client.start()
@@ -132,9 +132,9 @@ async def _send_next_batches(
     """One batch for each partition. Records leave their queue only when they are acknowledged."""
     counts, receipts = [], []
     for (topic, partition), queue in queues.items():
-        batch = client.create_batch()
+        batch = BatchBuilder(MAX_RECORD_BYTES)
         for _, key, value, _, timestamp in queue:
-            if batch.append(key=key, value=value, timestamp=timestamp) is None:
+            if not batch.add(key, value, timestamp):
                 break
         counts.append(batch.record_count())
         receipts.append(await client.send_batch(batch, topic, partition=partition))

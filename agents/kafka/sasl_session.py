@@ -13,16 +13,17 @@ import time
 from collections.abc import Awaitable
 from typing import Any
 
-import aiokafka.conn
 from aiokafka import errors
-from aiokafka.conn import AIOKafkaConnection, CloseReason
+from aiokafka.conn import CloseReason
 from aiokafka.protocol.admin import SaslAuthenticateRequest
+
+from offkilter.agents.kafka.wire import DirectConnection
 
 # A broker takes a connection's requests one at a time, so the last may wait behind a rebalance of a minute.
 _MARGIN_SECONDS = 120
 
 
-class ExpiringConnection(AIOKafkaConnection):  # type: ignore[misc]
+class ExpiringConnection(DirectConnection):
     """Reports itself disconnected near the end of its session, which makes its client open another."""
 
     _replace_at = math.inf
@@ -58,8 +59,3 @@ class ExpiringConnection(AIOKafkaConnection):  # type: ignore[misc]
                 raise
             self.close(CloseReason.CONNECTION_TIMEOUT)
             raise errors.KafkaConnectionError(f"No answer from {self.host}:{self.port}") from None
-
-
-def replace_expiring_connections() -> None:
-    """For every aiokafka client in the process. aiokafka has no option for the class of its connections."""
-    aiokafka.conn.AIOKafkaConnection = ExpiringConnection

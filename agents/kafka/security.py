@@ -13,8 +13,9 @@ from aiokafka.protocol.metadata import MetadataRequest
 from offkilter.agents.kafka.credentials import AwsIam, OAuth, Password, Security, Tls
 from offkilter.agents.kafka.msk import MskTokenProvider
 from offkilter.agents.kafka.oauth import OAuthTokenProvider
-from offkilter.agents.kafka.sasl_session import replace_expiring_connections
+from offkilter.agents.kafka.sasl_session import ExpiringConnection
 from offkilter.agents.kafka.settings import EMBEDDED, ClusterSettings
+from offkilter.agents.kafka.wire import use_connections
 from offkilter.models.errors import OffkilterError
 
 _TIMEOUT_MS = 15_000
@@ -25,7 +26,7 @@ _LOGIN_REFUSED = (
     errors.IllegalSaslStateError,
 )
 
-replace_expiring_connections()
+use_connections(ExpiringConnection)
 
 
 class UnreachableError(OffkilterError):
