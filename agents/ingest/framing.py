@@ -19,7 +19,7 @@ from offkilter.agents.kafka.producer import MAX_RECORD_BYTES
 from offkilter.agents.kafka.rejection import rejected_message
 from offkilter.agents.kafka.settings import Source
 from offkilter.agents.schemas import frames
-from offkilter.agents.schemas.frames import AHEAD
+from offkilter.agents.schemas.frames import AHEAD, BACKFILL, DOUBTFUL, HOLD, ORDINAL_BITS
 from offkilter.agents.schemas.rejected import Rejected
 from offkilter.models.kernel import Floats, Ints, Records, kernel
 from offkilter.models.options import micros
@@ -83,7 +83,7 @@ class Framer:
                 for cursor in cursors.values():
                     cursor.scattered = True
                 for rows in shared, *self._rows:
-                    rows["flags"][rows["origin"] >= first_origin] |= frames.HOLD
+                    rows["flags"][rows["origin"] >= first_origin] |= HOLD
             if self._catalog.has_copies:
                 found = self._with_copies(found, chunk, common)
             rows = np.empty(len(found.message), frames.ROW)
@@ -107,16 +107,11 @@ class Framer:
         cursor = self._cursors[batch.partition]
         timestamps = np.minimum(batch.timestamps, self._now // 1000).clip(0) * 1000
         sent, doubtful, cursor.watermark = sent_times(timestamps, cursor.watermark)
-        rows["sent"] = sent
-        rows["time"] = np.where(timestamps < UNSET, self._now, np.maximum(timestamps, sent))
-        rows["time"] += micros(source.max_ahead)
-        rows["position"] = batch.offsets << frames.ORDINAL_BITS
-        rows["origin"] = len(self._origins)
+        limits = cursor.history_end, self._now, micros(source.max_ahead)
+        _fill_common(rows, batch.records, timestamps, sent, doubtful, held, len(self._origins), *limits)
         self._origins.append(
             frames.Origin(batch.partition.topic, batch.partition.partition, cursor.generation)
         )
-        rows["flags"] = held * frames.HOLD + (sent < cursor.history_end) * frames.BACKFILL
-        rows["flags"][doubtful] |= frames.DOUBTFUL
 
     def _finds_scattering(self, messages: Batch, common: Records, found: NumberedReadings) -> bool:
         partitions = np.array([origin.partition for origin in self._origins])[common["origin"]]
@@ -176,6 +171,26 @@ class Framer:
     def _reject(self, messages: Batch, common: Records, at: int, reason: str, detail: str) -> None:
         origin = self._origins[common["origin"][at]]
         self.rejected.append(rejected_message(origin.topic, origin.partition, messages, at, reason, detail))
+
+
+@kernel
+def _fill_common(
+    rows: Records,
+    messages: Records,
+    timestamps: Ints,
+    sent: Ints,
+    doubtful: NDArray[np.bool_],
+    held: NDArray[np.bool_],
+    origin: int,
+    history_end: int,
+    now: int,
+    max_ahead: int,
+) -> None:
+    for at in range(len(rows)):
+        row = rows[at]
+        row.sent, row.origin, row.position = sent[at], origin, messages[at].offset << ORDINAL_BITS
+        row.time = (now if timestamps[at] < UNSET else max(timestamps[at], sent[at])) + max_ahead
+        row.flags = HOLD * held[at] + BACKFILL * (sent[at] < history_end) + DOUBTFUL * doubtful[at]
 
 
 @kernel

@@ -16,7 +16,7 @@ from offkilter.agents.ingest.fastpath.scanner import CHOICE, NAME_WORDS, READING
 from offkilter.agents.ingest.fastpath.templates import MAX_TOKENS, Templates
 from offkilter.agents.ingest.fastpath.words import words_of
 from offkilter.agents.kafka.batch import Batch
-from offkilter.models.kernel import Floats, Ints, Records
+from offkilter.models.kernel import Floats, Ints, Records, checked_kernel
 from offkilter.models.options import DAY, SECOND
 
 _LONGEST_NUMBER = 72  # bytes, with its sign, its exponent and a comma
@@ -56,20 +56,22 @@ class FastPath:
         if self._templates.is_full:  # most of them will be of layouts that no longer come
             self._templates.clear()
             self.names.clear()
-        numbers, rows = self._scan(messages)
-        counts = np.bincount(rows["message"], minlength=len(messages))
-        if not counts.all() and await self._templates.learn(messages, np.flatnonzero(counts == 0)):
-            numbers, rows = self._scan(messages)
-            counts = np.bincount(rows["message"], minlength=len(messages))
-        found, is_doubtful = self._readings(messages, numbers, rows)
-        is_new = found.key == UNCONFIRMED
-        is_left = counts == 0
-        is_left[found.message[is_doubtful]] = True
-        new = np.flatnonzero(is_new & ~is_left[found.message])
-        is_left[found.message[is_new]] = True
+        numbers, rows, matched = self._scan(messages)
+        if matched < len(messages):
+            unmatched = np.flatnonzero(np.bincount(rows["message"], minlength=len(messages)) == 0)
+            if await self._templates.learn(messages, unmatched):
+                numbers, rows, _ = self._scan(messages)
+        if _has_unfinished(numbers):
+            self._finish_numbers(messages, numbers)
+        found = NumberedReadings._make(np.empty(len(rows), kind) for kind in ("i8", "i4", "i8", "f8"))
+        is_left = np.ones(len(messages), np.bool_)
+        _collect(numbers, rows, self.names.words, *found, is_left)
+        new = np.flatnonzero(found.key == UNCONFIRMED)
+        to_confirm = new[~is_left[found.message[new]]]
+        is_left[found.message[new]] = True
         others = np.flatnonzero(is_left)
         trusted = found.take(np.flatnonzero(~is_left[found.message])) if len(others) else found
-        return trusted, others, Unconfirmed(found.take(new), rows[new])
+        return trusted, others, Unconfirmed(found.take(to_confirm), rows[to_confirm])
 
     def confirm(self, unconfirmed: Unconfirmed, decoded: NumberedReadings, rejected: Ints) -> None:
         """Store the series of each message for which the format gave the same readings, and no rejection."""
@@ -92,10 +94,10 @@ class FastPath:
         self.names.words[rows["entry"][kept]] = theirs.key[kept]
         self.names.words[rows["entry"][kept] + 1] = theirs.value[kept].view(np.int64)
 
-    def _scan(self, messages: Batch) -> tuple[Records, Records]:
+    def _scan(self, messages: Batch) -> tuple[Records, Records, int]:
         templates, names = self._templates, self.names
         if not len(templates):
-            return self._numbers[:0], self._rows[:0]
+            return self._numbers[:0], self._rows[:0], 0
         if len(self._rows) < (room := (len(messages) + 2) * (MAX_TOKENS + 1)):
             # Memory is taken only as far as these are used.
             self._numbers, self._rows = np.empty(room, NUMBER), np.empty(room, READING)
@@ -105,14 +107,14 @@ class FastPath:
             (names.slots, names.words, names.usage),
         )
         data = words_of(messages.data)
-        numbers, rows = scan(data, messages.records, trie, table, self._scratch, self._numbers, self._rows)
-        return self._numbers[:numbers], self._rows[:rows]
+        numbers, rows, matched = scan(
+            data, messages.records, trie, table, self._scratch, self._numbers, self._rows
+        )
+        return self._numbers[:numbers], self._rows[:rows], matched
 
-    def _readings(
-        self, messages: Batch, numbers: Records, rows: Records
-    ) -> tuple[NumberedReadings, NDArray[np.bool_]]:
-        """The readings, and which of them have a time that must be left to the format."""
-        values = numbers["value"].copy()
+    def _finish_numbers(self, messages: Batch, numbers: Records) -> None:
+        """Parse the long numbers, and move local times to UTC."""
+        values = numbers["value"]
         if len(long := np.flatnonzero(numbers["is_long"])):
             listed = np.empty(_LONGEST_NUMBER * len(long) + 1, np.uint8)
             size = list_long_numbers(words_of(messages.data), numbers, long, listed)
@@ -120,18 +122,6 @@ class FastPath:
             values[long] = np.fromiter(_parse_numbers(listed[: size + 1].data), np.float64, len(long))
         if len(local := np.flatnonzero(numbers["is_local"])):
             values[local] -= self._steady_offset(values[local].min(), values[local].max())
-        message, entry, place = (rows[field].astype(np.int64) for field in ("message", "entry", "value"))
-        value = values.take(place)
-        if len(fixed := np.flatnonzero(place < 0)):
-            value[fixed] = self.names.words[entry[fixed] + 1].view(np.float64)
-        with np.errstate(over="ignore", invalid="ignore"):  # such times are doubtful, and are not used
-            micros = np.rint(values.take(rows["time"]) * rows["unit"])
-            time = micros.astype(np.int64)
-        is_doubtful = ~((micros >= EARLIEST) & (micros <= LATEST))
-        is_doubtful[1:] |= (time[1:] < time[:-1]) & (message[1:] == message[:-1])  # the format sorts them
-        return NumberedReadings(
-            message, self.names.words.take(entry).astype(np.int32), time, value
-        ), is_doubtful
 
     def _steady_offset(self, first: float, last: float) -> float:
         """The zone's offset in µs, for local times from `first` to `last`. NaN if clocks change near them."""
@@ -143,3 +133,36 @@ class FastPath:
         }
         offset = offsets.pop()
         return np.nan if offsets or offset is None else offset.total_seconds() * SECOND
+
+
+@checked_kernel
+def _has_unfinished(numbers: Records) -> bool:
+    found = False
+    for number in numbers:
+        found |= number.is_long | number.is_local
+    return found
+
+
+@checked_kernel
+def _collect(
+    numbers: Records,
+    rows: Records,
+    words: Ints,
+    message: Ints,
+    key: NDArray[np.int32],
+    time: Ints,
+    value: Floats,
+    is_left: NDArray[np.bool_],
+) -> None:
+    """Fill in the readings. Clear `is_left` for their messages, unless a time must be left to the format."""
+    for at in range(len(rows)):
+        row = rows[at]
+        message[at], key[at] = row.message, words[row.entry]
+        fixed = np.int64(words[row.entry + 1]).view(np.float64)
+        value[at] = numbers[row.value].value if row.value >= 0 else fixed
+        micros = np.rint(numbers[row.time].value * row.unit)
+        is_doubtful = not EARLIEST <= micros <= LATEST
+        time[at] = 0 if is_doubtful else int(micros)
+        if at and message[at - 1] == row.message:
+            is_doubtful |= is_left[row.message] or time[at] < time[at - 1]  # the format sorts them
+        is_left[row.message] = is_doubtful

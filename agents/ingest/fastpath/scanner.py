@@ -28,10 +28,13 @@ def scan(
     scratch: tuple[Ints, Records],
     numbers: Records,
     readings: Records,
-) -> tuple[int, int]:
-    """List the numbers and the readings of each message that matches a template. Returns their counts."""
+) -> tuple[int, int, int]:
+    """List the numbers and the readings of each message that matches a template.
+
+    Returns the counts of numbers, of readings, and of the messages that gave any.
+    """
     (nodes, text, layouts), (slots, words, usage), (names, choices) = trie, table, scratch
-    first = count = 0
+    first = count = matched = 0
     for position in range(len(records)):
         message = records[position]
         if first + MAX_TOKENS + 1 >= len(numbers):
@@ -60,8 +63,8 @@ def scan(
             reading.message, reading.entry, reading.unit = position, entry + 2 * number, layout.unit
             reading.value = first + layout.value if layout.value >= 0 else -1
             reading.time = first + layout.time if layout.time >= 0 else last
-        first, count = last + 1, count + template.size
-    return first, count
+        first, count, matched = last + 1, count + template.size, matched + (template.size > 0)
+    return first, count, matched
 
 
 @checked_kernel
