@@ -38,7 +38,7 @@ from offkilter.agents.engine.series.admission import (
 from offkilter.agents.engine.series.device_clock import AHEAD, LATE, columns_of
 from offkilter.agents.engine.series.ensemble import Ensemble, ScoredSteps
 from offkilter.agents.engine.series.steps import FILL, TRACE, make_steps
-from offkilter.agents.engine.series.sub_batches import sub_batches
+from offkilter.agents.engine.series.sub_batches import SubBatch, sub_batches
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.engine.state.series_store import SeriesStore
 from offkilter.agents.engine.time_zones import local_times
@@ -92,12 +92,11 @@ class SeriesStage:
         if len(fills):
             findings += self._check_late(fills)
         triggers = self._forecasts.triggers(store, steps, traces)
-        for number, which in sub_batches(
-            store.column("ensemble"), store.column("sub_batch"), traces, triggers
-        ):
-            ensemble, own_steps, own_traces = store.ensembles[number], steps.take(which), traces.take(which)
-            findings += self._score(ensemble, own_steps, own_traces, which, start, output)
-            forecasts, breaches = self._forecasts.run(store, ensemble, own_steps, own_traces, triggers[which])
+        for ensemble, own in sub_batches(store, steps, traces, triggers):
+            findings += self._score(ensemble, own, start, output)
+            forecasts, breaches = self._forecasts.run(
+                store, ensemble, own.steps, own.traces, triggers[own.which]
+            )
             output.forecasts += forecasts
             findings += breaches
         output.findings = findings
@@ -183,17 +182,14 @@ class SeriesStage:
             self._recorder.add_late(fills[np.isin(fills["series"], troubled)])
         return findings
 
-    def _score(
-        self, ensemble: Ensemble, steps: Records, traces: Records, which: Ints, start: int, output: Output
-    ) -> list[Finding]:
-        store = self._store
-        rule_ids, rules, rows = store.column("rule"), store.rules.table, traces["series"]
-        steps["row"] = store.column("slot")[rows]
-        if traces["restart"].any():
+    def _score(self, ensemble: Ensemble, sub_batch: SubBatch, start: int, output: Output) -> list[Finding]:
+        store, (which, steps, traces, own_rule_ids, restarts) = self._store, sub_batch
+        rule_ids, rules = store.column("rule"), store.rules.table
+        if restarts:
             ensemble.table.erase(steps["row"][traces["restart"]])
-        scored = ensemble.score(steps, traces, rules, rule_ids[rows])
+        scored = ensemble.score(steps, traces, rules, own_rule_ids)
         for scorer, at, traceback in scored.failures:
-            device, metric, _ = store.at(int(rows[at]))
+            device, metric, _ = store.at(int(traces["series"][at]))
             output.resets.append(
                 Reset(device, metric, scorer, to_datetime(int(steps["time"][at])), traceback)
             )
