@@ -25,6 +25,7 @@ from offkilter.agents.schemas.frames import encode_rules
 from offkilter.agents.score.census import CensusPublisher
 from offkilter.agents.score.checkpointer import Checkpointer
 from offkilter.agents.score.forecast_refresher import ForecastRefresher
+from offkilter.agents.score.pace import Arrival, Pace
 from offkilter.agents.score.publisher import ResultPublisher
 from offkilter.agents.score.recovery import Recovery
 from offkilter.agents.score.rule_sets import EngineFactory
@@ -32,9 +33,6 @@ from offkilter.agents.score.store import EngineStore
 from offkilter.models.options import SECOND
 
 COMMIT_SECONDS = 5
-# Seconds between fetches. Each fetch costs a call to every partition's engine, so readings that are already
-# older than BACKLOG_AGE are left to pile up into larger batches.
-LIVE_INTERVAL, BACKLOG_INTERVAL, BACKLOG_AGE = 0.03, 0.4, 5 * SECOND
 # Live readings are scored in time slices, so that one partition's anomalies do not wait for all the others.
 # With more than _LIVE_BYTES queued, throughput matters more, and the whole queue is scored at once.
 _SLICE_SECONDS, _LIVE_BYTES = 0.02, 4 << 20
@@ -58,7 +56,7 @@ class ScoreAgent(RebalanceListener):
         self._checkpoint_write: asyncio.Task[None] | None = None
         self._queue: dict[TopicPartition, tuple[Batch, int]] = {}
         """Each partition's unscored records and the offset after them, longest waiting first."""
-        self._interval = 0.0
+        self._pace = Pace(0.0, has_backlog=True)
         self._records = self._readings = 0
 
         @app.agent(topics=[self._topic], listener=self)
@@ -67,17 +65,20 @@ class ScoreAgent(RebalanceListener):
                 # 1. Queue the batches by partition.
                 self._enqueue(batches)
                 # 2. Run the engines, which update the table: for one time slice if the readings are live.
-                sent = await self._score(_SLICE_SECONDS if self._is_live() else math.inf)
-                if self._is_live() and not self._queue:  # there is time to spare
+                size, began = sum(len(batch.data) for batch, _ in self._queue.values()), time.thread_time()
+                is_live = not self._pace.has_backlog and size < _LIVE_BYTES
+                arrivals = await self._score(_SLICE_SECONDS if is_live else math.inf)
+                if is_live and not self._queue:  # there is time to spare
                     self._publisher.add_forecasts(self._refresher.refresh(self.store.processors, now()))
                 # 3. Publish the census and the results, and wait for the acknowledgements.
                 await self._census.publish(self.store.processors)
                 all_published = await self._publisher.flush(may_defer=bool(self._queue))
-                self._record_latency(sent)
+                self._record_latency(arrivals)
+                self._pace = Pace.after(arrivals, size, now())
                 # 4. Checkpoint the partitions that are due, and commit.
                 if all_published:
-                    await self._checkpoint()
-                yield NextFetch(self._interval, immediately=bool(self._queue))
+                    await self._checkpoint(time.thread_time() - began)
+                yield NextFetch(self._pace.interval, immediately=bool(self._queue))
 
     @property
     def consumption(self) -> Consumption:
@@ -117,13 +118,9 @@ class ScoreAgent(RebalanceListener):
             joined = Batch.join([queued[0], batch]) if queued else batch
             self._queue[batch.partition] = (joined, self._app.consumer.positions[batch.partition])
 
-    def _is_live(self) -> bool:
-        queued_bytes = sum(len(batch.data) for batch, _ in self._queue.values())
-        return self._interval == LIVE_INTERVAL and queued_bytes < _LIVE_BYTES
-
-    async def _score(self, seconds: float) -> list[int]:
-        """Score queued batches for about this long. Returns when the first reading of each was sent."""
-        processors, sent, deadline = self.store.processors, [], time.monotonic() + seconds
+    async def _score(self, seconds: float) -> list[Arrival]:
+        """Score queued batches for about this long. Returns the first reading of each."""
+        processors, arrivals, deadline = self.store.processors, [], time.monotonic() + seconds
         while self._queue and time.monotonic() < deadline:
             batch, next_offset = self._queue.pop(next(iter(self._queue)))
             processor = processors[batch.partition.partition]
@@ -132,23 +129,21 @@ class ScoreAgent(RebalanceListener):
             self._records += len(batch)
             self._readings += results.outcomes.total()
             self._publisher.add(batch, results)
-            sent += [results.oldest] if results.oldest else []
+            arrivals += [results.first] if results.first else []
             if len(batch.data) > _YIELD_BYTES:
                 await asyncio.sleep(0)  # let the HTTP server and the other agents run
-        return sent
+        return arrivals
 
-    def _record_latency(self, sent: list[int]) -> None:
-        """The latency also decides how often to fetch."""
-        self._interval = BACKLOG_INTERVAL if sent and now() - max(sent) > BACKLOG_AGE else LIVE_INTERVAL
-        if sent:
-            LATENCY.observe(max(now() - min(sent), 0) / SECOND)
+    def _record_latency(self, arrivals: list[Arrival]) -> None:
+        if arrivals:
+            LATENCY.observe(max(now() - min(each.sent for each in arrivals), 0) / SECOND)
 
-    async def _checkpoint(self) -> None:
+    async def _checkpoint(self, scoring_seconds: float) -> None:
         """Checkpoints are written in the background, one round at a time. A commit points to each round."""
         if self._checkpoint_write and not self._checkpoint_write.done():
             return
         written, self._checkpoint_write = self._checkpoint_write, None
         if written or time.monotonic() - self._recovery.committed_at > COMMIT_SECONDS:
             await self._recovery.commit(self._app.consumer.positions)
-        if snapshots := self._checkpointer.take(self._checkpointer.due()):
+        if snapshots := self._checkpointer.take(self._checkpointer.due(), scoring_seconds):
             self._checkpoint_write = self._app.spawn(self._checkpointer.write(snapshots))

@@ -59,12 +59,15 @@ class Checkpointer:
 
         return list(filter(is_due, self.changed())) if now >= self._next_round_at else []
 
-    def take(self, numbers: list[int]) -> list[Snapshot]:
-        """Serialise as many of these partitions as fit a round. Their results must have been published."""
+    def take(self, numbers: list[int], scoring_seconds: float = 0.0) -> list[Snapshot]:
+        """Serialise as many of these partitions as fit a round. Their results must have been published.
+
+        A round comes only after a fetch. So after one that took long to score, the round is longer too.
+        """
         topic, snapshots, size = self._settings.topic("state"), [], 0
         began = time.thread_time()
         for number in numbers:
-            if size < _ROUND_BYTES:
+            if size < _ROUND_BYTES or _PAUSE_FACTOR * (time.thread_time() - began) < scoring_seconds:
                 stored, processor = self._store.partitions[number], self._store.processors[number]
                 parts = [ProducerRecord(topic, *part, number) for part in to_parts(processor.pieces())]
                 size, processor.unsaved = size + sum(len(part.value or b"") for part in parts), 0

@@ -22,6 +22,7 @@ from offkilter.agents.schemas.rejected import Rejected
 from offkilter.agents.schemas.versions import Versioned, decoder
 from offkilter.agents.score.merge import MergerState, SourceMerger
 from offkilter.agents.score.overlap import Overlap, OverlapState
+from offkilter.agents.score.pace import Arrival
 from offkilter.agents.score.rule_sets import EngineFactory
 from offkilter.models.kernel import Records
 
@@ -42,8 +43,8 @@ class ProcessorOutput:
     """The number of readings with each outcome, such as `scored`."""
     unreadable: list[tuple[int, str]] = field(default_factory=list)
     """The position of each record that could not be decoded, with the cause."""
-    oldest: int | None = None
-    """When the first of the scored readings was sent."""
+    first: Arrival | None = None
+    """Of the scored readings."""
 
 
 class ProcessorState(Versioned):
@@ -160,8 +161,8 @@ class PartitionProcessor:
     def _score(self, keys: list[bytes], rows: Records, results: ProcessorOutput) -> None:
         if not len(rows):
             return
-        if results.oldest is None:
-            results.oldest = int(rows["sent"][0])
+        if results.first is None and (sent := int(rows["sent"][0])):
+            results.first = Arrival(sent, bool(rows["position"][0] == frames.NO_POSITION))
         output = self.engine.process(frames.to_readings(keys, rows))
         if output.anomalies:
             _flag_backfill(output.anomalies, keys, rows)

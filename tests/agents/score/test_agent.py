@@ -9,6 +9,7 @@ from offkilter.agents.kafka.batch import unpack
 from offkilter.agents.kafka.settings import ClusterSettings
 from offkilter.agents.score import agent, checkpointer, publisher, recovery
 from offkilter.agents.score.agent import ScoreAgent
+from offkilter.agents.score.pace import Pace
 from offkilter.agents.score.processor import ProcessorOutput
 from offkilter.agents.score.store import StorePartition
 from tests.agents.kafka.test_batch import build, plain
@@ -46,7 +47,7 @@ class LiveScoring:
             app, ClusterSettings(checkpoints={"least_gap": 0}), Mock(), Mock(refresh=self.refresh)
         )
         self.agent._census = Mock(publish=AsyncMock())
-        self.agent._interval = agent.LIVE_INTERVAL
+        self.agent._pace = Pace()
         [function] = app.agent.return_value.call_args.args
         self._running = function(self._stream())
         store = self.agent.store
@@ -123,7 +124,7 @@ async def test_forecasts_are_refreshed_only_with_time_to_spare(monkeypatch):
     scoring = LiveScoring(monkeypatch)
     scoring.refresh.return_value = [Mock(key=b"fresh")]
     await scoring.fetch(a=b"a1", b=b"b1")
-    scoring.agent._interval = agent.BACKLOG_INTERVAL
+    scoring.agent._pace = Pace(has_backlog=True)
     await scoring.fetch(a=b"a2")
     assert not scoring.refresh.called
     await scoring.fetch()

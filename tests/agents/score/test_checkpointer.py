@@ -66,3 +66,10 @@ def test_a_round_is_followed_by_a_rest_of_fifteen_times_its_length(clock):
     assert 2 in subject.changed(), "a worker that is stopping does not rest"
     clock.now += 0.125
     assert subject.due() == [2]
+
+
+@pytest.mark.parametrize(("scoring_seconds", "saved"), [(0.02, 1), (15 * 1.5 * PACKING, 2), (600, 3)])
+def test_a_round_grows_with_the_fetch_before_it(clock, monkeypatch, scoring_seconds, saved):
+    monkeypatch.setattr(checkpointer, "_ROUND_BYTES", 1)
+    subject = checkpointer_of(clock, PLENTY, PLENTY, PLENTY, least_gap=0)
+    assert len(subject.take(subject.due(), scoring_seconds)) == saved
