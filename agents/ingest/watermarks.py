@@ -14,7 +14,8 @@ from offkilter.models.options import SECOND, micros
 
 # Just under the time that an empty fetch takes, so that an idle partition gets a watermark after each.
 INTERVAL_SECONDS = 0.9
-# In a backlog, watermarks also follow this many readings, which keeps the reorder buffers small.
+# In a backlog that is reordered, watermarks also follow this many readings, which keeps the buffers small.
+# Others go without, since a watermark cuts the batches of scoring short.
 INTERVAL_READINGS = 250_000
 # How long a message may take from its timestamp to the broker, by our clock. Keyless readings wait this long.
 TRANSIT = 2 * SECOND
@@ -44,7 +45,7 @@ class WatermarkGenerator:
     def note_fetch(self, readings: int, held: Mapping[TopicPartition, int]) -> None:
         """`held` has the partitions that gave readings to be reordered, with their watermarks from before."""
         self._before_last_batch |= held
-        self._readings_since += readings
+        self._readings_since += readings if held else 0
 
     @property
     def due(self) -> bool:

@@ -20,7 +20,7 @@ _Result = TypeVar("_Result")
 
 # A broker answers as soon as it has a record. This bounds how stale an idle partition's watermark can be.
 _WAIT_MS = 1000
-_PARTITION_BYTES = 1 << 20
+PARTITION_BYTES = 1 << 20
 _FETCH_BYTES = 12 << 20  # from one broker; a backlog adds a small multiple of this to memory
 _UNPACKED_BYTES = 32 << 20  # from all brokers, decompressed; records beyond it are fetched again
 # A client asks only the brokers that it last heard of. An idle one that heard of just the first to come back
@@ -60,6 +60,8 @@ class Fetcher:
         self.ends: dict[TopicPartition, int] = {}
         self.caught_up: dict[TopicPartition, int] = {}
         """When each partition was last seen to have no more records, in µs since 1970."""
+        self.most_partition_bytes = PARTITION_BYTES
+        """How much of each a fetch may take, where it has too few partitions to fill it otherwise."""
         self._requests: dict[int, asyncio.Task[tuple[Any, dict[TopicPartition, int], int]]] = {}
         self._rotation = 0
 
@@ -118,11 +120,12 @@ class Fetcher:
     ) -> tuple[Any, dict[TopicPartition, int], int]:
         # A broker fills its answer in the order asked, so each partition is put first in rotation.
         order = sorted(offsets)
-        self._rotation += _FETCH_BYTES // _PARTITION_BYTES
+        size = min(max(_FETCH_BYTES // len(order), PARTITION_BYTES), self.most_partition_bytes)
+        self._rotation += _FETCH_BYTES // size
         front = self._rotation % len(order)
         topics = defaultdict(list)
         for partition in order[front:] + order[:front]:
-            topics[partition.topic].append((partition.partition, offsets[partition], _PARTITION_BYTES))
+            topics[partition.topic].append((partition.partition, offsets[partition], size))
         asked, response = now(), None
         with suppress(errors.KafkaError):  # the health monitor reports an outage
             request = FetchRequest(_WAIT_MS, 1, _FETCH_BYTES, _READ_COMMITTED, list(topics.items()))

@@ -26,7 +26,7 @@ from aiokafka import TopicPartition
 from offkilter.agents.kafka.batch import Batch
 from offkilter.agents.kafka.consumer import BatchConsumer
 from offkilter.agents.kafka.driver import GroupMember, RebalanceCallbacks
-from offkilter.agents.kafka.fetcher import Fetcher, new_client, retry
+from offkilter.agents.kafka.fetcher import PARTITION_BYTES, Fetcher, new_client, retry
 from offkilter.agents.kafka.health import PROBE_SECONDS, HealthMonitor
 from offkilter.agents.kafka.producer import RETRY_SECONDS, Producer
 from offkilter.agents.kafka.settings import ClusterSettings
@@ -130,10 +130,18 @@ class BatchApp:
         return table
 
     def agent(
-        self, *, listener: RebalanceListener, topics: Collection[str] = (), pattern: str | None = None
+        self,
+        *,
+        listener: RebalanceListener,
+        topics: Collection[str] = (),
+        pattern: str | None = None,
+        partition_bytes: int = PARTITION_BYTES,
     ) -> Callable[[AgentFunction], None]:
-        """Declare the app's one agent. Its group shares out `topics`, or those that match `pattern`."""
-        self._listener = listener
+        """Declare the app's one agent. Its group shares out `topics`, or those that match `pattern`.
+
+        A fetch of few partitions takes up to `partition_bytes` of each.
+        """
+        self._listener, self._fetcher.most_partition_bytes = listener, partition_bytes
         self._faust.subscribe(topics, pattern)
 
         def declare(function: AgentFunction) -> None:

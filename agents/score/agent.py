@@ -36,6 +36,7 @@ COMMIT_SECONDS = 5
 # Live readings are scored in time slices, so that one partition's anomalies do not wait for all the others.
 # With more than _LIVE_BYTES queued, throughput matters more, and the whole queue is scored at once.
 _SLICE_SECONDS, _LIVE_BYTES = 0.02, 4 << 20
+_PARTITION_BYTES = 4 << 20  # of frames: up to 100,000 readings, which are scored without a pause
 _YIELD_BYTES = 20_000  # of frames: about a millisecond of work
 
 
@@ -59,7 +60,7 @@ class ScoreAgent(RebalanceListener):
         self._pace = Pace(0.0, has_backlog=True)
         self._records = self._readings = 0
 
-        @app.agent(topics=[self._topic], listener=self)
+        @app.agent(topics=[self._topic], listener=self, partition_bytes=_PARTITION_BYTES)
         async def score(stream: BatchStream) -> AsyncIterator[NextFetch]:
             async for batches in stream:
                 # 1. Queue the batches by partition.
@@ -67,7 +68,9 @@ class ScoreAgent(RebalanceListener):
                 # 2. Run the engines, which update the table: for one time slice if the readings are live.
                 size, began = sum(len(batch.data) for batch, _ in self._queue.values()), time.thread_time()
                 is_live = not self._pace.has_backlog and size < _LIVE_BYTES
-                arrivals = await self._score(_SLICE_SECONDS if is_live else math.inf)
+                arrivals = await self._score(
+                    _SLICE_SECONDS if is_live and self._pace.is_hurried else math.inf
+                )
                 if is_live and not self._queue:  # there is time to spare
                     self._publisher.add_forecasts(self._refresher.refresh(self.store.processors, now()))
                 # 3. Publish the census and the results, and wait for the acknowledgements.

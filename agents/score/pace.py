@@ -31,6 +31,10 @@ class Pace(NamedTuple):
     """The least seconds between two fetches."""
     has_backlog: bool = False
 
+    @property
+    def is_hurried(self) -> bool:
+        return self.interval == LIVE_INTERVAL
+
     @classmethod
     def after(cls, arrivals: Sequence[Arrival], size: int, now: int) -> "Pace":
         """`size` is the bytes that were waiting to be scored."""
