@@ -42,6 +42,7 @@ def print_incidents(anomalies: Sequence[Anomaly], totals: ReplayTotals, timezone
             latest[record.incident] = []
             histories.append(latest[record.incident])
         latest[record.incident].append(record)
+    histories.sort(key=lambda history: history[0].time)  # a silence is found only later than it opens
     rows = []
     for history in histories:
         opened, final = history[0], history[-1]

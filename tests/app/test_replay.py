@@ -72,3 +72,11 @@ def test_a_row_with_a_wrong_year_is_left_out_and_makes_no_series_silent(offkilte
     result = offkilter.run("replay", tmp_path / "in.csv", "--json")
     assert '"silent"' not in result.stdout
     assert f"left out {'200 readings' if wide else '1 reading'} as ahead" in result.stderr
+
+
+def test_the_table_is_in_order_of_opening(offkilter, file):
+    frame = pd.read_csv(file)
+    ended = frame[:200].assign(device="ended")  # its silence is found only at the end of the file
+    pd.concat([frame, ended]).to_csv(file, index=False)
+    rows = offkilter.run("replay", file).stdout.splitlines()[1:-1]
+    assert [row.split()[3] for row in rows] == ["silent", "spike"]
