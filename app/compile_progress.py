@@ -34,7 +34,7 @@ class CompileProgress(event.Listener):
             return
         is_first, self._due = self._due == _SECONDS_BEFORE_FIRST, seconds + _SECONDS_BETWEEN
         message = (
-            "Compiling for this machine. This happens once after installing, and may take a minute."
+            "Compiling for this machine. Each part is compiled at its first use, which may take a minute."
             if is_first
             else f"Still compiling: {self._count} functions in {seconds:.0f} s."
         )

@@ -43,7 +43,9 @@ async def run_demo(settings: Settings, as_json: bool, seconds: float | None) -> 
                 f"For other commands: OFFKILTER_NAME={settings.name} OFFKILTER_BROKER={settings.broker}",
                 file=sys.stderr,
             )
-            print("Incidents follow. Ctrl-C stops everything.", file=sys.stderr)
+            print(
+                "Incidents follow, first those of a simulated past. Ctrl-C stops everything.", file=sys.stderr
+            )
             try:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(seconds), asyncio.TaskGroup() as tasks:

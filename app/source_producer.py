@@ -1,6 +1,7 @@
 """Produces readings to a source topic as a device would, for `send`, `simulate` and the demo."""
 
 import asyncio
+import logging
 from collections.abc import Iterable
 from typing import NoReturn
 
@@ -14,6 +15,8 @@ from offkilter.agents.schemas.readings import Readings, unpack_series
 from offkilter.agents.schemas.records import to_json
 from offkilter.app.simulator.fleet import Fleet
 from offkilter.models.errors import OffkilterError
+
+log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.2
 _MOST_READINGS = 100_000  # of a fleet in one write
@@ -61,6 +64,7 @@ async def feed(settings: ClusterSettings, fleet: Fleet) -> NoReturn:
     """Send what a live fleet has reported so far, then keep up with it."""
     topic = native_topic(settings)
     await ensure_topics(settings, [source_topic(topic)])
+    log.info("Sending the readings of %d simulated series to %s", len(fleet.series), topic)
     most = max(_MOST_READINGS // len(fleet.series), 1)
     async with Producer(settings) as producer:
         while True:

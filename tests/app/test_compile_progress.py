@@ -15,4 +15,4 @@ one(), two(), one()
 def test_the_user_hears_of_each_stretch_of_compiling_and_not_of_what_is_compiled_already():
     run = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True, check=True)
     first, second = run.stderr.splitlines()
-    assert "once after installing" in first and "2 functions" in second and not run.stdout
+    assert "at its first use" in first and "2 functions" in second and not run.stdout

@@ -21,6 +21,7 @@ def backup(
     import signal
 
     from offkilter.app.backup.save import delete_old, path_in, take_backup
+    from offkilter.app.cli.printing import counted
     from offkilter.app.settings import load_settings
     from offkilter.models.errors import OffkilterError
 
@@ -31,8 +32,8 @@ def backup(
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a partial file is removed
     totals = asyncio.run(take_backup(settings, path))
     print(
-        f"Backed up {totals.series:,} series and {totals.incidents:,} open incidents of {settings.name}"
-        f" to {path} ({path.stat().st_size / 1e6:,.1f} MB)."
+        f"Backed up {totals.series:,} series and {counted(totals.incidents, 'open incident')}"
+        f" of {settings.name} to {path} ({path.stat().st_size / 1e6:,.1f} MB)."
     )
     if keep:
         delete_old(file, settings.name, keep)
