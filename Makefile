@@ -57,7 +57,7 @@ uplot: ## Take the chart library anew from npm; ARGS=1.6.32 names a release
 	tar -xzf ".cache/$$(npm pack --silent --pack-destination .cache uplot@$(or $(ARGS),latest))" -C .cache
 	cd .cache/package && cp LICENSE dist/uPlot.iife.min.js dist/uPlot.min.css ../../app/charts/uplot/
 
-programs:
+programs: ## Install the outside programs that the tests run, such as Helm and Prometheus
 	@$(PYTHON) -m deploy.programs $(PROGRAMS) >/dev/null
 
 $(BIN)/uv:

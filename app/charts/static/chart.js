@@ -1,5 +1,4 @@
 // The chart: panels on one time axis, and what the user has zoomed to and points at.
-// docs/development.md describes the data that `drawChart` takes.
 
 const HEIGHTS = { alone: 280, stacked: 140, printed: 150, scores: 84 };
 const PRINTED_WIDTH = 800;
@@ -8,7 +7,18 @@ const TOUCH_HINT = "Tap for a reading. Pinch or drag across to zoom, and slide w
 
 const charts = new WeakMap();
 
-/** Draw or refresh the chart in a node. A zoom lasts for as long as `data.key` stays the same. */
+/**
+ * Draw or refresh the chart in a node. Tests read what was drawn from `node.drawn`. `data` has:
+ * - `key`: any string. A zoom lasts for as long as it stays the same.
+ * - `timezone`: that of the time axis.
+ * - `series`: one for each panel, with `device`, `metric` and `history`; and optionally `transform` (`rate` or
+ *   `total`), `forecast`, the rules' `lines`, and `labelled` spans.
+ * - `series[].history`: the columns `time` in ms, `value`, `lower`, `upper` and `score`. Optionally `scorers`, by
+ *   name, and for thinned readings `weight`, the number of readings since the point before.
+ * - `incidents`, `focus`: incidents as the API gives them, and the chosen one.
+ * - `deviceScores`: for a `joint` incident, `time` and `score` by device scorer.
+ * - `whole`, `printed`: open on all times; use the size and colours for paper.
+ */
 function drawChart(node, data) {
   if (!charts.get(node)?.surface.parentNode) charts.set(node, new Chart(node));
   charts.get(node).show(data);
