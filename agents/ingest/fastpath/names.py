@@ -11,7 +11,7 @@ from offkilter.models.kernel import Ints, Record, checked_kernel, record
 UNCONFIRMED = -1
 """In place of a series' number, until the format has decoded a message with these names."""
 
-_USAGE = record(entries="i8", words="i8", seed="u8")
+_USAGE = record(entries="i8", words="i8", seed="u8", following="i8")
 _SPARE_WORDS, _MAX_WORDS = 1 << 18, 1 << 28
 
 
@@ -26,7 +26,7 @@ class NameTable:
 
     def clear(self) -> None:
         self.slots, self.words = np.zeros(1, np.int64), np.zeros(1, np.int64)
-        self.usage = np.array([(0, 1, secrets.randbits(64))], _USAGE)
+        self.usage = np.array([(0, 1, secrets.randbits(64), 1)], _USAGE)
 
     @property
     def bytes(self) -> int:
@@ -34,7 +34,7 @@ class NameTable:
 
     def make_room(self, messages: int) -> None:
         """The slots start few and grow, so that they stay in the CPU's cache."""
-        entries, used, _ = self.usage[0].tolist()
+        entries, used, *_ = self.usage[0].tolist()
         if (size := 1 << (2 * (entries + messages)).bit_length()) > len(self.slots):
             old, self.slots = self.slots, np.zeros(size, np.int64)
             _rehash(old, self.slots)
@@ -49,20 +49,38 @@ def find_entry(names: Ints, count: int, readings: int, slots: Ints, words: Ints,
 
     No entry's names are the start of another's: the first word is the template, and each name has its length.
     """
+    # Sources tend to go round their series in one order, so the entry after the last one is tried first.
+    start, size = usage.following, count + 2 * readings
+    if not (start < usage.words and _has_names(words, start, names, count)):
+        start = _look_up(names, count, size, slots, words, usage)
+    if not start:
+        return 0
+    usage.following = start + size
+    return start + count
+
+
+@checked_kernel
+def _has_names(words: Ints, start: int, names: Ints, count: int) -> bool:
+    same = 0
+    while same < count and words[np.uint64(start + same)] == names[np.uint64(same)]:
+        same += 1
+    return same == count
+
+
+@checked_kernel
+def _look_up(names: Ints, count: int, size: int, slots: Ints, words: Ints, usage: Record) -> int:
+    """Where the entry starts, which has `size` words."""
     state = usage.seed
     for at in range(count):
         state = mixed(state, np.uint64(names[at]))
     digest = np.int64(mixed(state, usage.seed) >> np.uint64(33))
     slot = digest & (len(slots) - 1)
     while slots[slot]:
-        if slots[slot] >> 32 == digest:
-            start, same = slots[slot] & 0xFFFFFFFF, 0
-            while same < count and words[start + same] == names[same]:
-                same += 1
-            if same == count:
-                return start + count
+        start = slots[slot] & 0xFFFFFFFF
+        if slots[slot] >> 32 == digest and _has_names(words, start, names, count):
+            return start
         slot = (slot + 1) & (len(slots) - 1)
-    start, size = usage.words, count + 2 * readings
+    start = usage.words
     if start + size > len(words):
         return 0
     for at in range(size):
@@ -70,7 +88,7 @@ def find_entry(names: Ints, count: int, readings: int, slots: Ints, words: Ints,
     slots[slot] = digest << 32 | start
     usage.entries += 1
     usage.words += size
-    return start + count
+    return start
 
 
 @checked_kernel
