@@ -7,6 +7,8 @@ from functools import cache
 
 from numba.core import event
 
+from offkilter.app import compile_ahead
+
 log = logging.getLogger(__name__)
 
 _SECONDS_BEFORE_FIRST, _SECONDS_BETWEEN = 1.0, 5.0  # of compiling
@@ -20,7 +22,10 @@ class CompileProgress(event.Listener):
         self._seconds = self._started = 0.0
         self._due = _SECONDS_BEFORE_FIRST
 
-    def on_start(self, _: event.Event) -> None:
+    def on_start(self, compiling: event.Event) -> None:
+        # The engine's first kernel is missing from the cache only if the others are too.
+        if compiling.data["dispatcher"].py_func.__module__.endswith(".engine.series.admission"):
+            compile_ahead.start()
         if not self._depth:  # a kernel's callees are compiled while it is
             self._started = time.monotonic()
         self._depth += 1
