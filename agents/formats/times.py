@@ -1,5 +1,6 @@
 """The times that messages carry, as µs since 1970 UTC."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime
@@ -21,8 +22,13 @@ _PROMPT_SECONDS = 30  # a message sent this near to a time was sent at that time
 
 # A count of seconds reaches 1e11 in the year 5138, and a count of ms passed it in 1973. So the size of a
 # number settles its unit: s, ms, µs or ns.
-_UNIT_BOUNDS = np.array([1e11, 1e14, 1e17])
+_UNIT_BOUNDS = (1e11, 1e14, 1e17)
 _UNIT_MICROS = np.array([1e6, 1e3, 1.0, 1e-3])
+
+
+def unit_of(number: float) -> float:
+    """The µs in the unit of one Unix time."""
+    return float(_UNIT_MICROS[bisect_right(_UNIT_BOUNDS, abs(number))])
 
 
 def from_epoch(numbers: NDArray[np.float64]) -> NDArray[np.int64]:

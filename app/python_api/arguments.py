@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from offkilter.agents.formats.limits import fault_in
-from offkilter.agents.formats.times import from_epoch
+from offkilter.agents.formats.times import unit_of
 from offkilter.agents.schemas.readings import EARLIEST_TIME, LATEST_TIME, Labels, Readings, Series
 from offkilter.agents.schemas.records import to_micros
 from offkilter.app.files.arguments import FILE_OPTIONS, FileArguments
@@ -112,7 +112,7 @@ def micros_from(time: Time, zone: ZoneInfo) -> int:
             # A plain datetime, since a pandas Timestamp is slow and refuses the hours when clocks change.
             micros = to_micros(datetime.combine(moment.date(), moment.time(), moment.tzinfo or zone))
         elif isinstance(moment, float | int | np.number):
-            micros = _micros_from_epoch(float(moment))
+            micros = round(float(moment) * unit_of(float(moment)))
         else:
             raise ValueError
         if EARLIEST_TIME <= micros <= LATEST_TIME:
@@ -122,8 +122,3 @@ def micros_from(time: Time, zone: ZoneInfo) -> int:
     raise OffkilterError(
         f"{time!r} is not a time from the years 1678 to 2261; give a datetime, ISO 8601 text or a Unix time"
     )
-
-
-@lru_cache(1)  # a device's metrics, and often all devices, come with one time
-def _micros_from_epoch(number: float) -> int:
-    return int(from_epoch(np.array([number]))[0])

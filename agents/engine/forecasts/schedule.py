@@ -49,7 +49,7 @@ def find_triggers(
     Without `options`, no forecast is published.
     """
     schedules, triggers = store.column("schedule"), np.zeros(len(steps), np.int64)
-    if not steps["count"].all():
+    if _has_first(steps):
         for row in traces["series"][steps["count"] == 0].tolist():
             device, metric, _ = store.at(row)
             schedules["jitter"][row] = zlib.crc32(f"{device} {metric}".encode(errors="replace")) / 2**32
@@ -57,6 +57,14 @@ def find_triggers(
         _plan_forecasts(schedules, steps, traces, options.every, options.least_gap, triggers)
     _plan_checks(schedules, store.column("breach"), store.column("rule"), limits, steps, traces, triggers)
     return triggers
+
+
+@kernel
+def _has_first(steps: Records) -> bool:
+    found = False
+    for step in steps:
+        found |= step.count == 0
+    return found
 
 
 @kernel

@@ -163,13 +163,14 @@ class SeriesStage:
             store.column("sensor"), rule_ids, store.rules.table, entries, fills, steps, traces, range_events
         )
         findings: list[Finding] = []
-        for row, position, time, value, *_ in entries[range_events[:events]].tolist():
+        out_of_range = entries.take(range_events[:events])
+        for row, position, time, value, *_ in out_of_range.tolist():
             bounds = store.rules[rule_ids[row]].range
             findings += caused_at(
                 position, [faults.range_finding(store.as_of(row, position), bounds, time, value)]
             )
         if self._recorder:
-            self._recorder.begin_chunk(made, entries[range_events[:events]])
+            self._recorder.begin_chunk(made, out_of_range)
         steps, traces = steps[:made], traces[:made]
         steps["local"] = local_times(steps["time"], self._settings.timezone)
         steps["holiday"] = self._settings.holidays.on(steps["local"])

@@ -19,9 +19,9 @@ from offkilter.models.options import DAY
 
 def follow_up(store: SeriesStore, entries: Records) -> list[Finding]:
     """The findings of the accepted readings of `up`, which Prometheus sets to 0 when a scrape fails."""
-    is_up, findings = store.rules.table["is_up"], []
-    if is_up.any():
-        ups = entries[is_up[store.column("rule")[entries["series"]]]]
+    findings = []
+    if store.rules.has_up:
+        ups = entries[store.rules.table["is_up"][store.column("rule")[entries["series"]]]]
         for row, position, time, value in ups[["series", "position", "time", "value"]].tolist():
             series = store.as_of(row, position)
             findings += caused_at(position, [target_back(series, time) if value else _down(series, time)])

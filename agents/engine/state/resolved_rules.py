@@ -86,6 +86,8 @@ class ResolvedRules:
         self._default_scorers: dict[str, Scorer] = {}
         self.table = np.zeros(0, RULE)
         """By id."""
+        self.has_up = False
+        """Whether any of them `is_up`."""
 
     def __getitem__(self, rule_id: int) -> SeriesOptions:
         return self._resolved[rule_id]
@@ -111,6 +113,7 @@ class ResolvedRules:
             self._resolved.append(self._merged[matching])
             self.table = np.resize(self.table, len(self._resolved))
             self.table[-1] = _table_row(self._resolved[-1], declared, hints, name == "up")
+            self.has_up |= name == "up"
         return self._ids[key]
 
 

@@ -1,6 +1,7 @@
 """The stage that finds the row of each reading's series, and adds new series while there is room."""
 
 import sys
+from array import array
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -66,7 +67,7 @@ class SeriesIndex:
         """The row of each device's metrics."""
         self.occupancy = 0
         """How much of the limit is taken: series under `max_series`, and otherwise their bytes."""
-        self._occupancies: list[int] = []
+        self._occupancies = array("q")
         self._count = 0
         self._renamed: set[int] = set()
         self._rows: dict[bytes, int] = {}  # only keys that leave their series' labels as they are
@@ -147,7 +148,7 @@ class SeriesIndex:
             keys = [keys[number] for number in used.tolist()]
         by_key = np.fromiter(map(self._rows.get, keys, repeat(UNKNOWN)), np.int64, len(keys))
         rows = by_key[index]
-        if rows.min() >= 0:
+        if rows[rows.argmin()] >= 0:  # `min` takes longer to call
             return Lookup(rows)
 
         unknown = np.flatnonzero(rows == UNKNOWN)

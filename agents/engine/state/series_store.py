@@ -47,15 +47,15 @@ class SeriesStore(SeriesIndex):
             }
         )
         self._places = ColumnFamily(dict.fromkeys(("rule", "ensemble", "slot", "sub_batch"), np.dtype("i8")))
+        families_here = self._places, *self.table.families.values()
+        self._family_of = {name: family for family in families_here for name in family}
         self.ensembles: list[Ensemble] = []
         self._ensemble_of_rule: dict[int, int] = {}
         super().__init__(settings, self.table.claim, cache(self._bytes_under), elsewhere)
 
     def column(self, name: str) -> Records:
         """By name. `rule`, `ensemble` and `slot` say where each series belongs, and are not stored."""
-        if name in self._places:
-            return self._places[name]
-        return self.table.families[{"timer": "clock", "latest": "incident"}.get(name, name)][name]
+        return self._family_of[name][name]
 
     def panes(self, length: int) -> Records:
         return self.table.families[f"window.{length}"]["panes"]
