@@ -133,8 +133,7 @@ class DeviceStage:
         return [*findings, *(relearned(device) for device in devices if not self._detector.is_firing(device))]
 
     def _unscored(self, rows: Sequence[int]) -> set[int]:
-        ensembles = self._store.column("ensemble")
-        return {row for row in rows if row != END and not self._store.ensembles[ensembles[row]].scorers}
+        return {row for row in rows if row != END and not self._store.has_series_scorers(row)}
 
     def _scheduled(self, runner: DeviceScorerRunner, batch: ScoredRows, traces: Records) -> list[Forecast]:
         options, (step, start, width) = self._options, batch.lines[["step", "start", "width"]][-1].tolist()
@@ -191,16 +190,13 @@ class DeviceStage:
             for cell, share in zip(cells[:MOST_CONTRIBUTORS].tolist(), shares.tolist(), strict=False)
         ]
         score, offset = float(batch.scores[transition.line]), float(batch.offset[cells[0]])
-        # Only metrics that are also scored one by one give a device more chances of a false incident.
-        series = batch.cells.series[cells].tolist()
-        has_other_chances = len(self._unscored(series)) < len(series)
         return JointAnomaly(
             transition.scorer,
             score,
             transition.peak_score,
             transition.since,
             contributors,
-            has_other_chances and not transition.runner.scorer.published,
+            not transition.runner.scorer.published,
             offset,
         )
 

@@ -64,6 +64,9 @@ class SeriesStore(SeriesIndex):
         """Readings that each series' scorers have been given."""
         return self.column("sensor")["signal"]["count"][rows]
 
+    def has_series_scorers(self, row: int) -> bool:
+        return bool(self.ensembles[self._places["ensemble"][row]].scorers)
+
     def last_time(self, rows: list[int]) -> int:
         """The event time of the latest reading of any of these series."""
         return int(self.column("clock")["time"][rows].max())

@@ -16,6 +16,7 @@ from offkilter.agents.schemas.readings import Readings, pack_series
 from offkilter.agents.schemas.records import to_micros
 from offkilter.models.device_scorer import DeviceScorer
 from offkilter.models.options import MINUTE, SECOND
+from offkilter.models.scorers.zscore import ZScore
 from tests.models.dbn import devices
 
 START = 1_800_000_000 * SECOND
@@ -151,6 +152,18 @@ def test_a_scorer_with_no_threshold_is_calibrated():
     values[1400, 0] = 40
     records = probing(Probe()).process(readings_of({"d": values})).anomalies
     assert [row_of(record) for record in opened(records)] == [1400]
+
+
+@pytest.mark.parametrize(
+    ("series_scorers", "all_open"), [({}, True), ({"zscore": ZScore(n_sigma=1e9)}, False)]
+)
+def test_mild_anomalies_are_withheld_only_if_metrics_are_also_scored_one_by_one(series_scorers, all_open):
+    values, spikes = np.random.default_rng(0).normal(size=(2000, 8)), [1000, 1300, 1600, 1900]
+    values[spikes] = 0
+    values[spikes, 0] = 7
+    rule = Rule(counter=False).model_copy(update={"scorers": {"probe": Probe(), **series_scorers}})
+    records = Engine(EngineSettings(rules=[rule])).process(readings_of({"d": values})).anomalies
+    assert ([row_of(record) for record in opened(records)] == spikes) == all_open
 
 
 @pytest.mark.parametrize("seed", range(3))
