@@ -34,7 +34,7 @@ from offkilter.agents.engine.state.resolved_rules import NEVER
 from offkilter.agents.engine.state.series_index import Lookup
 from offkilter.agents.engine.state.series_store import SeriesStore
 from offkilter.agents.engine.state.shards import Sharder
-from offkilter.agents.schemas.controls import Action, Control
+from offkilter.agents.schemas.controls import Control
 from offkilter.agents.schemas.evidence import Evidence
 from offkilter.agents.schemas.readings import Readings, Series
 from offkilter.agents.schemas.records import Anomaly, Forecast, to_micros
@@ -42,7 +42,6 @@ from offkilter.models.errors import OffkilterError
 from offkilter.models.kernel import Ints
 
 CHUNK = 16_384  # readings scored together, whose working arrays take about a kilobyte each
-_DROPS: dict[Action, Reason] = {"relearn": "relearned", "retire": "retired"}
 
 
 class Engine:
@@ -100,7 +99,6 @@ class Engine:
         )
         self._closed_on_load: list[Anomaly] = []
         self._just_loaded = False
-        self._relearning: dict[Series, int] = {}
 
     def __len__(self) -> int:
         """The number of series."""
@@ -142,14 +140,10 @@ class Engine:
         self._series.maintenance.add(control)
         rows, output = self._store.select(control), Output()
         if control.action == "relearn":
-            self._relearning |= {self._store.at(row): self._store.last_time([row]) for row in rows}
+            output.findings = self._relearn(rows)
         elif control.action == "retire":
-            waiting = self._relearning.items()
-            self._relearning = {each: time for each, time in waiting if not control.selects(*each)}
             output.findings, emptied = self._aggregation.retire(control)
-            rows = sorted({*rows, *emptied})
-        if reason := _DROPS.get(control.action):
-            output.findings += self._drop(rows, reason)
+            output.findings += self._drop(sorted({*rows, *emptied}), "retired")
         output = self._track(output)
         if control.action == "false_alarm" and (marked := control.incident) and (rows or marked.group):
             time = to_micros(marked.time) if marked.group else self._store.last_time(rows)
@@ -196,15 +190,6 @@ class Engine:
     def series(self) -> list[Series | None]:
         """Every series with its labels, by row. A free row's is None. The caller must not change the list."""
         return self._store.series
-
-    def relearning(self) -> list[tuple[Series, int]]:
-        """The series that have had no reading since they were relearnt, each with the time of its last.
-
-        They are only for people to see, and are not stored.
-        """
-        waiting = self._relearning.items()
-        self._relearning = {each: time for each, time in waiting if self._store.row_of(*each[:2]) is None}
-        return list(self._relearning.items())
 
     def incidents(self) -> list[Anomaly]:
         """The latest record of every open incident."""
@@ -348,6 +333,26 @@ class Engine:
             if device not in store.devices:
                 findings.append(Dropped((device, None, labels), time, reason))
         return findings
+
+    def _relearn(self, rows: list[int]) -> list[Finding]:
+        """Replace series with blank ones, which are listed, stored and expired like any other."""
+        if not rows:
+            return []
+        store = self._store
+        series, old = list(map(store.at, rows)), store.column("clock")[rows]
+        findings = self._drop(rows, "relearned")
+        rules = map(store.rules.resolve, series)
+        added = [(store.add(each, rule), rule) for each, rule in zip(series, rules, strict=True)]
+        store.allocate(added)
+        rows, clocks = [row for row, _ in added], store.column("clock")
+        clocks["time"][rows], clocks["sent"][rows] = old["time"], old["sent"]
+        self._timers.start(np.array(rows, np.int64))
+        # An import relearns one series at a time. The device's own incidents end with the last of them.
+        for device, labels in {device: labels for device, _, labels in series}.items():
+            own = list(store.devices[device].values())
+            if not clocks["count"][own].any():
+                findings.append(Dropped((device, None, labels), store.last_time(own), "relearned"))
+        return findings + self._devices.assign(rows)
 
     def _evict(self) -> int:
         """Drop some series that were seen only once, and return how many. They have no incident to close."""

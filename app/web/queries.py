@@ -137,7 +137,6 @@ async def _query_engine(worker: WorkerView, engine: Engine, partition: int, quer
     if query.about == "counts":
         survey = engine.survey()
         part.states = {name: int(np.count_nonzero(survey.state == each)) for name, each in STATES.items()}
-        part.states["learning"] += len(engine.relearning())
         part.newest = int(survey.time[survey.state != FREE].max(initial=0))
     elif query.about == "incidents":
         wanted = query.filter or IncidentFilter(device=device, metric=metric, members=True)
@@ -148,20 +147,6 @@ async def _query_engine(worker: WorkerView, engine: Engine, partition: int, quer
     elif query.about == "search":
         rows = await _search(query, list(engine.survey().series))
         part.total, part.passed, part.series = _first_series(engine.survey(), rows, query)
-        relearning = engine.relearning()
-        waiting = [
-            SeriesMatch(
-                series[0], series[1], shown_labels(series[2]), "learning", to_datetime(time), None, None
-            )
-            for series, time in (
-                relearning[at] for at in await _search(query, [each for each, _ in relearning])
-            )
-        ]
-        unseen = [
-            each for each in waiting if not query.after_series or series_rank(each) > query.after_series
-        ]
-        part.total, part.passed = part.total + len(waiting), part.passed + len(waiting) - len(unseen)
-        part.series += unseen
     elif device is not None and metric is not None:
         part.view = worker.series.get((device, metric))
         part.evidence = engine.latest_evidence(device, metric)

@@ -72,7 +72,7 @@ class Firing(msgspec.Struct, frozen=True, kw_only=True):
     is_statistical: bool = False
     """It comes from a learnt threshold, which healthy readings pass now and then by chance."""
     metrics: int = 1
-    """How many its device has. The engine fills this in for a statistical finding."""
+    """How many its device has, as `MetricCounts` counts them. It is filled in for a statistical finding."""
     kind: str
     direction: Direction | None = None
     score: float | None = None
@@ -116,7 +116,8 @@ class Resolved(msgspec.Struct, frozen=True, kw_only=True):
 class Dropped(msgspec.Struct, frozen=True):
     """The engine has dropped a series or device: its incidents close, and its false alarms are forgotten.
 
-    One that is only `stale` stays in the engine, and keeps its false alarms.
+    One that is only `stale` stays in the engine, and keeps its false alarms. One that is `relearned` is
+    replaced by a blank one.
     """
 
     subject: Subject

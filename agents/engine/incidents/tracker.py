@@ -72,6 +72,8 @@ class DeviceIncidents(msgspec.Struct):
     """The leading `silent` incident that closed last, and when."""
     corroboration: Corroboration | None = None
     """Made at the first statistical finding of a device with several metrics."""
+    generation: int = 0
+    """Rises at each relearn, after which the same readings may come again. Their incidents need new ids."""
 
     def published(self) -> Iterator[Anomaly]:
         """The record that went out last, for each open incident."""
@@ -80,7 +82,14 @@ class DeviceIncidents(msgspec.Struct):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.open or self.false_alarms or self.last_silence or self.corroboration)
+        return not (
+            self.open or self.false_alarms or self.last_silence or self.corroboration or self.generation
+        )
+
+    def new_id(self, finding: Firing, value: float | None) -> str:
+        """For the incident that this finding opens."""
+        parts = *finding.subject[:2], finding.track, finding.time, value
+        return identify(*parts, self.generation) if self.generation else identify(*parts)
 
     def leader_for(self, record: Anomaly, cadence: float) -> str | None:
         """The incident that this new one is part of."""
@@ -218,7 +227,7 @@ class IncidentTracker:
             bar = state.false_alarms.get((metric, bar_name(record)))
             if bar is not None and magnitude(record) <= bar:
                 return
-            record.incident = identify(device, metric, finding.track, finding.time, record.value)
+            record.incident = state.new_id(finding, record.value)
             if not (finding.alone or finding.group):
                 record.part_of = state.leader_for(record, finding.cadence)
                 if record.part_of is None:
@@ -264,6 +273,8 @@ class IncidentTracker:
 
     def _drop(self, finding: Dropped) -> Iterator[Anomaly]:
         device, metric, _ = finding.subject
+        if finding.reason == "relearned":
+            self.devices.setdefault(device, DeviceIncidents()).generation += 1
         if (state := self.devices.get(device)) is None:
             return
         if finding.reason != "stale":
@@ -274,6 +285,8 @@ class IncidentTracker:
             )
         if metric is None:  # the whole device has gone
             state.last_silence = state.corroboration = None
+            if finding.reason not in ("relearned", "stale"):
+                state.generation = 0
         elif state.corroboration:
             withheld = state.corroboration.withheld.items()
             state.corroboration.withheld = {key: each for key, each in withheld if key[0] != metric}

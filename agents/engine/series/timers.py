@@ -31,6 +31,10 @@ class Timers:
         self._store, self._forget_after = store, micros(settings.forget_after)
         self._silence_timeout, self._maintenance = silence_timeout, maintenance
 
+    def start(self, rows: Ints) -> None:
+        """For series that are added without a reading."""
+        self._store.column("timer")[rows] = self._store.column("clock")["sent"][rows] + self._forget_after
+
     def held(self, watermark: int) -> tuple[Readings, Ints]:
         """Dummy readings that make admission accept the held ones whose timers are due, and their rows."""
         rows = self._due(watermark)

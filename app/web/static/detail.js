@@ -85,7 +85,7 @@ function situationView(situation) {
 
 function subjectView({ incident, view, silences, name }) {
   const { why = [], note } = chartFeed.value ?? {};
-  const unscored = view === undefined ? "Its worker does not answer." : "Not being scored. If it has been relearnt, it starts again with its next reading.";
+  const unscored = view === undefined ? "Its worker does not answer." : "Not being scored.";
   const links = [
     incident && name.metric != null && el("a", { href: linkTo({ device: name.device, metric: name.metric }) }, "The whole series"),
     (incident || name.metric != null) && el("a", { href: linkTo({ device: name.device }) }, "The device"),

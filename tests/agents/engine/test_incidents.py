@@ -162,7 +162,29 @@ def test_relearning_closes_incidents_and_starts_again():
     target = engine()
     target.process(series(with_faults(1005, at_1000_1005=30)))
     [closed] = target.control(control("relearn")).anomalies
-    assert (closed.reason, target.describe("pump", "temp")) == ("relearned", None)
+    view = target.describe("pump", "temp")
+    assert (closed.reason, view.state, view.readings, view.time) == ("relearned", "learning", 0, closed.time)
+
+
+def test_readings_that_come_again_after_a_relearn_open_new_incidents():
+    """As in an import, which relearns each series and then sends its history."""
+    readings, target = series(with_faults(1005, at_800_801=30, at_1000_1005=60)), engine()
+    lives = []
+    for _ in range(3):
+        lives.append(Run().feed(target, readings).opened)
+        target.control(control("relearn"))
+        target = restarted(target)
+    assert [[row_of(record) for record in life] for life in lives] == [[800, 1000]] * 3
+    assert len({tuple(record.score for record in life) for life in lives}) == 1
+    assert len({record.incident for life in lives for record in life}) == 6
+
+
+def test_a_relearnt_series_that_never_reports_again_expires():
+    target = engine(forget_after="2d")
+    target.process(series(noise(200)))
+    target.control(control("relearn"))
+    assert (target.advance(START + 2 * DAY).anomalies, len(target)) == ([], 1)
+    assert (target.advance(START + 3 * DAY).anomalies, list(target.shards())) == ([], [])
 
 
 def test_a_false_alarm_quiets_its_like_but_not_worse_or_opposite_ones():

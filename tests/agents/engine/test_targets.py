@@ -7,9 +7,12 @@ import pytest
 
 from offkilter.agents.engine.engine import Engine
 from offkilter.agents.prometheus.naming import name_series
+from offkilter.agents.schemas.controls import Control
 from offkilter.agents.schemas.readings import Readings
+from offkilter.agents.schemas.records import to_datetime
 from offkilter.app.settings import Settings
 from offkilter.models.options import SECOND
+from tests.agents.engine.test_joint import Probe, probing
 from tests.agents.prometheus.senders import node
 
 START, GAP = 1_798_761_600 * SECOND, 15 * SECOND
@@ -113,6 +116,25 @@ def test_a_score_is_critical_only_after_the_first_day(hours, rule, severity):
     )
     (record,) = Engine(Settings(rules=[{"scorers": ["zscore"], **rule}])).process(readings).anomalies
     assert (record.severity, record.score > 10) == (severity, True)
+
+
+@pytest.mark.parametrize(("hours", "severity"), [(2, "warning"), (25, "critical")])
+def test_a_targets_only_scorer_is_also_critical_only_after_the_first_day(hours, severity):
+    values = np.random.default_rng(1).normal(size=(hours * 240, 2))
+    values[-1, 0] = 500
+    names = [name_series(fan, {}) for fan in FANS]
+    readings = Readings.of((names[fan], START + n * GAP, value) for (n, fan), value in np.ndenumerate(values))
+    record = probing(Probe()).process(readings).anomalies[-1]
+    assert (record.kind, record.severity, record.score > 10) == ("joint", severity, True)
+
+
+def test_relearning_each_series_in_turn_ends_the_targets_own_incident():
+    target = Target().scrape(50).scrape(1, up=0)
+    for _, metric, _ in list(target.engine.series):
+        assert target.story() == GONE_AND_BACK[:1]
+        control = Control(id=metric, action="relearn", time=to_datetime(START), device=DEVICE, metric=metric)
+        target.records += target.engine.control(control).anomalies
+    assert target.story()[1:] == [(None, "silent", "closed", "relearned")]
 
 
 def test_types_that_arrive_in_mid_stream_give_the_same_scores_wherever_batches_are_cut():

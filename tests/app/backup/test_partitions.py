@@ -156,6 +156,16 @@ def test_thresholds_late_uploads_label_silences_and_evidence_go_on(change):
     assert after >= {("firing", "closed"), ("pending", "open"), ("uploading", "closed"), ("offline", "open")}
 
 
+def test_a_relearnt_series_moves_before_its_next_reading():
+    first = Cluster(1, config={"rules": CONFIG["rules"]})
+    first.feed(0, CUT, 0)
+    known = set(first.processors[0].engine.series)
+    first.tell_all(
+        encode_control(Control(id="c", action="relearn", time=to_datetime(START), device="pump-3"))
+    )
+    assert {each for processor in first.moved_to(2).processors for each in processor.engine.series} == known
+
+
 def test_a_restore_holds_one_engine_at_a_time(monkeypatch):
     first, alive = Cluster(5), weakref.WeakSet()
     first.feed(0, 50, 0)

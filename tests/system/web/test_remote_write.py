@@ -58,6 +58,7 @@ def test_no_sample_is_lost_across_a_kill_and_bands_join_their_metrics(pipeline, 
         *collectors,
     )
     pipeline.config |= {"prometheus": {"receive": {"token": "secret"}}}
+    pipeline.config["rules"] = [{"match": {"metric": "node_load15"}, "thresholds": [{"above": -1}]}]
     workers = survivor, victim = [pipeline.start(metrics={}) for _ in range(2)]
     first, device = write_history(tmp_path, instance), f"node/{instance}"
     for worker in workers:
@@ -123,6 +124,11 @@ def test_no_sample_is_lost_across_a_kill_and_bands_join_their_metrics(pipeline, 
         assert f"Imported {DAYS * 1440 + count:,} samples of 2 series" in imported.stderr
         wait_for(lambda: readings("visitors") == DAYS * 1440, "the history to be learnt")
         wait_for(lambda: readings("node_load15") == count, "the live series to be learnt again")
+
+        def overloads():
+            return {each["incident"] for each in pipeline.records("anomalies") if each["kind"] == "threshold"}
+
+        wait_for(lambda: len(overloads()) == 2, "the incident that the import closed to have a successor")
         assert all(
             each["backfill"] for each in pipeline.records("anomalies") if "visitors" in (each["metric"] or "")
         )
