@@ -16,10 +16,9 @@ from offkilter.agents.metrics.pipeline import REGISTRY
 from offkilter.agents.metrics.selection import Candidates, PreferredRows, candidates_of, choose
 from offkilter.agents.metrics.series import SeriesGauges
 from offkilter.agents.metrics.settings import ExportLimits
-from offkilter.agents.metrics.severity_order import severity_key
 from offkilter.agents.metrics.worker_view import STATES, WorkerView, each_engine
 from offkilter.agents.schemas.controls import Controls
-from offkilter.agents.schemas.records import Anomaly
+from offkilter.agents.schemas.records import Anomaly, severity_key
 
 
 @dataclass

@@ -107,6 +107,11 @@ class Anomaly(msgspec.Struct, kw_only=True):
         return self.device.encode()
 
 
+def severity_key(record: Anomaly) -> tuple[bool, float]:
+    """A sort key that is highest for the worst incident."""
+    return record.severity == "critical", record.score or 0.0
+
+
 class Point(msgspec.Struct, gc=False):
     """The value forecast for one time, with its interval."""
 

@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from offkilter.agents.schemas.records import to_json
 from offkilter.app.cli.printing import printable
 from offkilter.app.cli.worker_requests import local_time, with_workers
+from offkilter.app.incident_summary import IncidentSummary, summarise
 from offkilter.app.settings import Settings, explain
 from offkilter.app.web.history.listing import History, IncidentPage, IncidentParameters
-from offkilter.app.web.incident_summary import IncidentSummary, summarise
 from offkilter.app.web.throttle import Throttle
 from offkilter.app.web.worker_group import WorkerGroup
 from offkilter.models.errors import OffkilterError

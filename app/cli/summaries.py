@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from offkilter.agents.engine.output import FREE, LEARNING, Survey
 from offkilter.agents.schemas.records import Anomaly, Forecast, to_micros
 from offkilter.app.cli.printing import MOST_ROWS, counted, local_time, print_table
-from offkilter.app.web.incident_summary import worst_of
+from offkilter.app.incident_summary import worst_of
 from offkilter.models.human_readable import number, span
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from offkilter.agents.schemas.records import Anomaly, Forecast
-from offkilter.app.web.incident_summary import summarise
+from offkilter.app.incident_summary import summarise
 
 _TIME = pl.Datetime("us", "UTC")
 _INCIDENT_COLUMNS: dict[str, Any] = {

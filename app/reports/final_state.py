@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from offkilter.agents.engine.engine import Engine
 from offkilter.agents.schemas.records import Anomaly
 from offkilter.app.cli.summaries import ReplayTotals
+from offkilter.app.incident_summary import IncidentSummary, summarise
 from offkilter.app.reports.points import MOST_SERIES, PointSource
-from offkilter.app.web.incident_summary import IncidentSummary, summarise
 
 
 class FinalState:

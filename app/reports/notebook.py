@@ -12,8 +12,8 @@ import numpy as np
 
 from offkilter.agents.schemas.records import to_datetime, to_micros
 from offkilter.app.cli.printing import local_time, printable
+from offkilter.app.incident_summary import IncidentSummary
 from offkilter.app.reports.report import Report
-from offkilter.app.web.incident_summary import IncidentSummary
 from offkilter.models.human_readable import number
 from offkilter.models.kernel import Floats, Ints, Records
 

@@ -9,7 +9,7 @@ import numpy as np
 from offkilter.agents.engine.output import Output
 from offkilter.agents.schemas.readings import Readings, unpack_series
 from offkilter.agents.schemas.records import Anomaly, to_micros
-from offkilter.app.web.points import POINT, thin, to_points
+from offkilter.app.charts.points import POINT, thin, to_points
 from offkilter.models.kernel import Ints, Records
 
 REPORT_POINT = np.dtype([*POINT.descr, ("reading", "f8"), ("weight", "i8")])

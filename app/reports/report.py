@@ -16,6 +16,7 @@ from offkilter.agents.schemas.records import Anomaly, Forecast, to_micros
 from offkilter.app.cli.printing import Table, printable
 from offkilter.app.cli.summaries import ReplayTotals
 from offkilter.app.files import Warn
+from offkilter.app.incident_summary import IncidentSummary, summarise
 from offkilter.app.reports.document import write_document
 from offkilter.app.reports.final_state import FinalState, troubled_series
 from offkilter.app.reports.points import (
@@ -29,7 +30,6 @@ from offkilter.app.reports.points import (
 )
 from offkilter.app.reports.series import ReportedSeries, columns_of
 from offkilter.app.settings import Settings
-from offkilter.app.web.incident_summary import IncidentSummary, summarise
 from offkilter.models.kernel import Records
 
 _MOST_INCIDENTS = 10_000  # at about 700 bytes each

@@ -14,6 +14,7 @@ from offkilter.agents.engine.rule_checks import KINDS
 from offkilter.agents.engine.rules import lines_of
 from offkilter.agents.schemas.records import to_datetime, to_json
 from offkilter.agents.schemas.situations import Situation
+from offkilter.app.incident_summary import summarise
 from offkilter.app.settings import Settings
 from offkilter.app.web.auth import check_change, user_of
 from offkilter.app.web.charts.evidence import charted_metrics, read_device_scores, read_series
@@ -23,7 +24,6 @@ from offkilter.app.web.cursors import read_cursor, write_cursor
 from offkilter.app.web.explanations import explain_incident, in_words, rules_in_words
 from offkilter.app.web.history.evidence_index import EvidenceIndex
 from offkilter.app.web.history.listing import History, IncidentParameters
-from offkilter.app.web.incident_summary import summarise
 from offkilter.app.web.queries import Query, QueryResult, SeriesRank, series_rank
 from offkilter.app.web.throttle import Throttle
 from offkilter.app.web.topic_reader import NotFoundError

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from offkilter.agents.formats.limits import MAX_NAME_BYTES
 from offkilter.agents.schemas.controls import Action, Control, Selector
 from offkilter.agents.schemas.records import Anomaly, identify
-from offkilter.app.web.incident_summary import largest_of, worst_of
+from offkilter.app.incident_summary import largest_of, worst_of
 from offkilter.app.web.queries import Query
 from offkilter.app.web.topic_reader import NotFoundError
 from offkilter.app.web.worker_group import WorkerGroup

@@ -15,13 +15,12 @@ import numpy as np
 
 from offkilter.agents.engine.engine import Engine
 from offkilter.agents.engine.output import ANOMALOUS, FREE, SeriesView, Survey
-from offkilter.agents.metrics.severity_order import severity_key
 from offkilter.agents.metrics.worker_view import STATES, TimeSlice, WorkerView, each_engine
 from offkilter.agents.schemas.controls import Selector
 from offkilter.agents.schemas.evidence import Evidence
 from offkilter.agents.schemas.labels import shown_labels
 from offkilter.agents.schemas.readings import Labels, Series
-from offkilter.agents.schemas.records import Anomaly, Forecast, to_datetime
+from offkilter.agents.schemas.records import Anomaly, Forecast, severity_key, to_datetime
 from offkilter.app.web.incident_filter import IncidentFilter
 from offkilter.models.kernel import Ints
 

@@ -13,8 +13,8 @@ from offkilter.models.bundle import Bundle, DeviceHistory, Progress, TrainableDe
 from offkilter.models.device_scorer import Rows
 from offkilter.models.errors import OffkilterError
 from offkilter.models.kernel import Floats, Ints, kernel
-from offkilter.models.lstm.activity import ACTIVITIES, Wearable, derive_activity
 from offkilter.models.lstm.options import LEAST_READINGS, LstmOptions
+from offkilter.models.lstm.wearable_activity import ACTIVITIES, Wearable, derive_activity
 from offkilter.models.options import DAY
 from offkilter.models.scorer import State, new_state
 

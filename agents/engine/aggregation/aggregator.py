@@ -26,9 +26,9 @@ from offkilter.agents.engine.aggregation.aggregates import (
 from offkilter.agents.engine.aggregation.aggregations import Aggregation, Target
 from offkilter.agents.engine.aggregation.comparison import comparison_state
 from offkilter.agents.engine.aggregation.periods import period_ends, period_length
+from offkilter.agents.engine.aggregation.row_tables import DenseRows, Key, KeyedRows
 from offkilter.agents.engine.series.device_clock import columns_of
 from offkilter.agents.engine.state.columns import StoredFamily
-from offkilter.agents.engine.state.keyed_rows import DenseRows, Key, KeyedRows
 from offkilter.agents.engine.state.resolved_rules import NEVER
 from offkilter.agents.schemas.controls import Selector
 from offkilter.agents.schemas.readings import Labels, Readings, Series, pack_series

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 import msgspec
 from msgspec.structs import replace
 
-from offkilter.agents.schemas.records import Anomaly, Contributor, identify, to_micros
+from offkilter.agents.schemas.records import Anomaly, Contributor, identify, severity_key, to_micros
 from offkilter.models.options import HOUR
 
 REMINDER = HOUR  # between the records of an incident that does not change
@@ -60,7 +60,7 @@ class Fault(msgspec.Struct):
         self.members += {"open": 1, "update": 0, "closed": -1}[record.status]
         self._note(record)
         worst = self.worst
-        if record.status != "closed" and (worst is None or _rank(record) >= _rank(worst)):
+        if record.status != "closed" and (worst is None or severity_key(record) >= severity_key(worst)):
             self.worst = record
         yield record
         # A wide device can lose hundreds of metrics at once, so past ten only each doubling is news.
@@ -104,7 +104,7 @@ class Fault(msgspec.Struct):
         if self.ending:
             told = [self.ending] if self.is_over else [worst, self.ending]
         else:
-            told = [self.own, worst] if _rank(worst) > _rank(self.own) else [self.own]
+            told = [self.own, worst] if severity_key(worst) > severity_key(self.own) else [self.own]
         if told[1:] and _named(told[0]) & _named(told[1]):
             told = [worst]  # the two would give one metric two values
         prefix = f"{self.own.device} "
@@ -146,7 +146,3 @@ def most_to_blame(contributors: list[Contributor]) -> list[Contributor]:
     """The first, and the next few with over half of its share."""
     others = contributors[1:MOST_NAMED]
     return contributors[:1] + [each for each in others if each.share > contributors[0].share / 2]
-
-
-def _rank(record: Anomaly) -> tuple[bool, float]:
-    return record.severity == "critical", record.score or 0.0

@@ -134,6 +134,6 @@ def _read_topic(settings: "Settings", name: str, since: str | None) -> "TopicHis
     import asyncio
 
     from offkilter.app.replay import TopicHistory
-    from offkilter.app.training.topic import read_topic
+    from offkilter.app.source_consumer import read_topic
 
     return TopicHistory(name, asyncio.run(read_topic(settings, name, duration_of("--since", since))))

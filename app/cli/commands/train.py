@@ -40,7 +40,7 @@ def train(
     for path in files or ():
         plan.record(read_labelled(path, settings))
     for name in topic or ():
-        from offkilter.app.training.topic import read_topic
+        from offkilter.app.source_consumer import read_topic
 
         plan.record([(asyncio.run(read_topic(settings, name, age)), None)])
     plan.train()

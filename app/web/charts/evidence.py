@@ -8,8 +8,8 @@ import numpy as np
 
 from offkilter.agents.schemas.evidence import EVIDENCE_POINT, Evidence
 from offkilter.agents.schemas.records import Anomaly, to_datetime, to_micros
+from offkilter.app.incident_summary import IncidentSummary
 from offkilter.app.web.history.evidence_index import EvidenceIndex
-from offkilter.app.web.incident_summary import IncidentSummary
 from offkilter.models.kernel import Records, record
 
 CHARTED_METRICS = 3  # of one incident

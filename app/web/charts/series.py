@@ -22,10 +22,10 @@ from offkilter.agents.schemas.frames import HOLD, ROW, Frame, decode, partition_
 from offkilter.agents.schemas.readings import Readings, pack_series, unpack_series
 from offkilter.agents.schemas.records import to_datetime
 from offkilter.agents.score.reorder_buffer import in_event_order
+from offkilter.app.charts.points import POINT, thin, to_points
 from offkilter.app.settings import Settings
 from offkilter.app.web.charts.evidence import merge
 from offkilter.app.web.history.evidence_index import EvidenceIndex
-from offkilter.app.web.points import POINT, thin, to_points
 from offkilter.app.web.throttle import Throttle
 from offkilter.app.web.topic_reader import MIB, TopicReader, backwards
 from offkilter.models.kernel import Floats, Records

@@ -15,10 +15,10 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from offkilter.agents.schemas.records import Anomaly, to_datetime, to_json, to_micros
+from offkilter.app.incident_summary import summarise
 from offkilter.app.web.history.database import Database
 from offkilter.app.web.history.follower import TopicRecord
 from offkilter.app.web.incident_filter import IncidentFilter, searchable
-from offkilter.app.web.incident_summary import summarise
 from offkilter.app.web.throttle import Throttle
 from offkilter.models.options import DAY, HOUR, MINUTE, SECOND, micros
 

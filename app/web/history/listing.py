@@ -11,13 +11,13 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from offkilter.agents.schemas.records import Anomaly, Severity
 from offkilter.agents.schemas.situations import Situation
+from offkilter.app.incident_summary import IncidentSummary, summarise
 from offkilter.app.web.controls import Text
 from offkilter.app.web.cursors import read_cursor, write_cursor
 from offkilter.app.web.history.follower import Follower
 from offkilter.app.web.history.incident_index import IncidentIndex, Overview, Position
 from offkilter.app.web.history.situation_index import SituationIndex
 from offkilter.app.web.incident_filter import IncidentFilter
-from offkilter.app.web.incident_summary import IncidentSummary, summarise
 from offkilter.app.web.queries import IncidentRank, Query, incident_rank
 from offkilter.app.web.throttle import Throttle
 from offkilter.app.web.topic_reader import NotFoundError, check_id, only_one

@@ -7,8 +7,8 @@ import pytest
 
 from offkilter.models.bundle import DeviceHistory
 from offkilter.models.errors import OffkilterError
-from offkilter.models.lstm.activity import ACTIVITIES, derive_activity
 from offkilter.models.lstm.keys import KeyDictionary
+from offkilter.models.lstm.wearable_activity import ACTIVITIES, derive_activity
 from offkilter.models.options import HOUR
 from offkilter.models.scorers.dbn_lstm import DbnLstm
 from offkilter.models.scorers.llad import Llad

@@ -6,8 +6,7 @@ from datetime import datetime
 import msgspec
 
 from offkilter.agents.engine.incidents.magnitude import bar_name, magnitude
-from offkilter.agents.metrics.severity_order import severity_key
-from offkilter.agents.schemas.records import Anomaly
+from offkilter.agents.schemas.records import Anomaly, severity_key
 
 
 class IncidentSummary(Anomaly, kw_only=True):

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from offkilter.app.web.points import POINT, thin
+from offkilter.app.charts.points import POINT, thin
 
 
 @given(st.integers(0, 2**32), st.integers(0, 3000), st.integers(3, 400), st.sampled_from([1, 5, 10**15]))

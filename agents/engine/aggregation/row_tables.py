@@ -1,4 +1,7 @@
-"""Records without gaps between them, as the aggregation's kernels and sorts need them."""
+"""The tables in which the aggregator keeps its state: growing NumPy arrays with one record a row.
+
+Unlike the series' columns they have no free rows in between, so a kernel or a sort can take a whole table.
+"""
 
 from itertools import compress
 from typing import Any

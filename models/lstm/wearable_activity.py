@@ -1,4 +1,8 @@
-"""What a wearer is doing, derived from steps a minute, heart rate and the time of day."""
+"""An extra input of the multivariate LSTMs, `llad` and `lstm_mv`, on data from a fitness tracker.
+
+It says what the wearer is doing, from steps a minute, heart rate and the time of day. A heart rate that is
+normal in running is not in sleep.
+"""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-from offkilter.app.web.incident_summary import largest_of, summarise
+from offkilter.app.incident_summary import largest_of, summarise
 from tests.agents.alerts.simulation import anomaly
 
 
