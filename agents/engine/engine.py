@@ -25,7 +25,7 @@ from offkilter.agents.engine.incidents.findings import Dropped, Finding, Firing,
 from offkilter.agents.engine.incidents.thresholds import threshold_families
 from offkilter.agents.engine.incidents.tracker import IncidentTracker
 from offkilter.agents.engine.output import Output, SeriesView, Survey
-from offkilter.agents.engine.series import targets
+from offkilter.agents.engine.series import prometheus_targets
 from offkilter.agents.engine.series.stage import SeriesStage
 from offkilter.agents.engine.series.timers import Timers
 from offkilter.agents.engine.settings import EngineSettings
@@ -85,7 +85,9 @@ class Engine:
             partitioned,
             lambda: sum(other._aggregation.size_bytes for other in self._others()),
         )
-        self._tracker = tracker = IncidentTracker(settings.rules, partial(targets.is_in_first_day, store))
+        self._tracker = tracker = IncidentTracker(
+            settings.rules, partial(prometheus_targets.is_in_first_day, store)
+        )
         self._recorder = recorder = EvidenceRecorder(store) if record_evidence else None
         self._series = SeriesStage(
             settings, store, self._forecasts, tracker.silence_timeout, recorder, partitioned

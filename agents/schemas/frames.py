@@ -1,4 +1,4 @@
-"""The records of the readings topic: frames of readings, watermarks and controls. A stored format."""
+"""The records of the readings topic: frames of readings, watermarks, controls and rules. A stored format."""
 
 import zlib
 from collections.abc import Iterator, Sequence

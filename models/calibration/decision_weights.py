@@ -1,4 +1,7 @@
-"""The fitted numbers of the decision, which `python -m benchmarks.decision` makes."""
+"""The fitted weights of `limits.py` and `network.py`, which together decide whether a reading is anomalous.
+
+`python -m benchmarks.decision` makes them.
+"""
 
 from functools import cache
 from pathlib import Path

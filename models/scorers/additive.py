@@ -9,9 +9,9 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import AfterValidator, Field
 
+from offkilter.models import additive_filter
+from offkilter.models.additive_filter import FIRST_WEIGHT, LEVEL, OUTLIER, SLOPE
 from offkilter.models.calibration.scale import ErrorStatistic
-from offkilter.models.forecasting import components
-from offkilter.models.forecasting.components import FIRST_WEIGHT, LEVEL, OUTLIER, SLOPE
 from offkilter.models.kernel import Floats, Record, Records, kernel
 from offkilter.models.options import DAY, WEEK
 from offkilter.models.scorer import SeriesScorer, State, propose
@@ -90,7 +90,7 @@ class Additive(SeriesScorer):
         harmonics = len(self._harmonics[0])
         size = FIRST_WEIGHT + 2 * harmonics + len(self.holidays)
         own = {"count": "i8", "time": "i8", "cadence": "f8", "speeds": ("f8", (harmonics,))}
-        return {"model": components.filter_type(size, **own)}
+        return {"model": additive_filter.filter_type(size, **own)}
 
     def score(self, state: State, steps: Records, proposals: Records) -> None:
         harmonics = np.array(self._harmonics, float).reshape(3, len(self._harmonics[0]), 2)
@@ -172,19 +172,19 @@ def _score(models: Records, harmonics: Floats, holidays: Floats, steps: Records,
                 harmonics[int(step.cadence > ABOUT_DAILY[0]) + int(step.cadence > ABOUT_DAILY[1])],
                 step,
             )
-        components.advance(model, max(step.time - model.time, 0) / model.cadence)
+        additive_filter.advance(model, max(step.time - model.time, 0) / model.cadence)
         model.time, model.count = step.time, model.count + 1
         _fill(model, step.local, holidays[i], regressors)
-        expected, factor = components.predict(model, regressors, gain)
+        expected, factor = additive_filter.predict(model, regressors, gain)
         if model.errors >= WARM_UP:
             spread = math.sqrt(factor) * max(_noise(model), step.floor)
             propose(proposals[i], step, expected, spread)
             is_inlier = abs(step.value - expected) <= OUTLIER * spread  # a holiday may be far out of range
-            components.correct(
+            additive_filter.correct(
                 model, gain, (step.value if is_inlier else step.tame) - expected, factor, OUTLIER * spread
             )
         else:
-            components.correct(model, gain, step.tame - expected, factor, math.inf)
+            additive_filter.correct(model, gain, step.tame - expected, factor, math.inf)
 
 
 @kernel
@@ -208,7 +208,7 @@ def _forecast(models: Records, holidays: Floats, points: Records, values: Floats
         regressors, gain = np.empty(len(model.weights)), np.empty(len(model.weights))
         _fill(model, points[i].local, holidays[i], regressors)
         regressors[SLOPE] = steps = (points[i].time - model.time) / model.cadence
-        values[i], factor = components.predict(model, regressors, gain)
+        values[i], factor = additive_filter.predict(model, regressors, gain)
         # A slope or a harmonic that may well be noise is followed only in part.
         variance = SLOPE_SIGNIFICANCE * model.variance * model.covariance[SLOPE, SLOPE]
         values[i] -= steps * model.weights[SLOPE] * _noise_share(model.weights[SLOPE] ** 2, variance)

@@ -1,4 +1,4 @@
-"""The reference ARIMA of Amarendra et al. (2025)."""
+"""A fixed-order ARIMA for network traffic, as published by Amarendra et al. (2025)."""
 
 from pydantic import PositiveFloat
 

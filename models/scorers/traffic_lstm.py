@@ -1,4 +1,4 @@
-"""The reference LSTM of Amarendra et al. (2025)."""
+"""A trained LSTM for network traffic, as published by Amarendra et al. (2025)."""
 
 from pathlib import Path
 from typing import Any, ClassVar

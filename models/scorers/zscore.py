@@ -1,4 +1,4 @@
-"""The rolling z-score, and the light monitor's band round the previous reading."""
+"""The rolling z-score: a band round the window's mean, or round the previous reading."""
 
 from typing import Annotated, Any, ClassVar, Self
 

@@ -19,7 +19,7 @@ from offkilter.agents.engine.incidents.series_transitions import TRANSITION, fin
 from offkilter.agents.engine.incidents.thresholds import GRACE, ThresholdDetector
 from offkilter.agents.engine.maintenance import MaintenanceSchedule
 from offkilter.agents.engine.output import Output, Refusal, Reset
-from offkilter.agents.engine.series import targets
+from offkilter.agents.engine.series import prometheus_targets
 from offkilter.agents.engine.series.admission import (
     CLOCK_RIGHT,
     CLOCK_WRONG,
@@ -82,7 +82,7 @@ class SeriesStage:
         store, output = self._store, Output.blank(len(rows), keep_scores)
         entries, fills, findings = self._admit(readings, rows, start, output)
         output.scored += len(entries) + len(fills)
-        findings += targets.follow_up(store, entries)
+        findings += prometheus_targets.follow_up(store, entries)
         for length in set(store.pane_lengths.tolist()):
             add_to_window(store.panes(length), length, entries)
         findings += self.thresholds.check(entries)
@@ -148,7 +148,7 @@ class SeriesStage:
             elif what == CLOCK_RIGHT:
                 findings += caused_at(start + position, [faults.right_clock(series, time)])
             elif prometheus_name(series[2]):
-                findings += caused_at(start + position, [targets.target_back(series, time)])
+                findings += caused_at(start + position, [prometheus_targets.target_back(series, time)])
             else:
                 timeout = self._silence_timeout(series, timeout)
                 gap = [faults.silent(series, last, timeout, cadence)] if time - last > timeout else []

@@ -5,7 +5,7 @@ import numpy as np
 from offkilter.agents.engine.incidents import faults
 from offkilter.agents.engine.incidents.findings import Finding
 from offkilter.agents.engine.maintenance import MaintenanceSchedule
-from offkilter.agents.engine.series import targets
+from offkilter.agents.engine.series import prometheus_targets
 from offkilter.agents.engine.series.admission import ends_regularly
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.engine.state.resolved_rules import NEVER
@@ -64,7 +64,7 @@ class Timers:
         by_target: dict[str, list[int]] = {}
         expired = [row for row in rows if self._check_on(row, watermark, findings, by_target)]
         for quiet in by_target.values():
-            findings += targets.on_quiet(self._store, quiet, watermark, self._silence_timeout)
+            findings += prometheus_targets.on_quiet(self._store, quiet, watermark, self._silence_timeout)
         return findings, expired
 
     def _due(self, watermark: int) -> Ints:

@@ -52,7 +52,7 @@ def replay(
     from offkilter.app.cli.printing import print_records
     from offkilter.app.cli.summaries import ReplayTotals, print_incidents
     from offkilter.app.dry_run.changes import changes, print_changes
-    from offkilter.app.dry_run.noise import noisiest, print_noisiest
+    from offkilter.app.dry_run.noisiest_series import noisiest, print_noisiest
     from offkilter.app.dry_run.notifications import Replayed, dry_run
     from offkilter.app.files.writing import replacing
     from offkilter.app.replay import play

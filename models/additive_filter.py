@@ -1,4 +1,4 @@
-"""A Kalman filter over a level, a slope and the weights of regressors.
+"""The `additive` scorer's Kalman filter, over a level, a slope and the weights of regressors.
 
 Its covariances are in units of the observation noise's variance, which it estimates as it goes.
 """
