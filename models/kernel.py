@@ -23,6 +23,8 @@ Record = Any
 
 LARGEST, SMALLEST = 1e30, 1e-30
 """Magnitudes are held within these, so that an error or a spread fits a float32, and its square a float64."""
+TINY = 1e-27
+"""Added to what a running mean follows, so that it never decays to the slow subnormal numbers."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -10,8 +10,9 @@ from benchmarks.labelled import SINGLE_SERIES, Case
 from offkilter.models.kernel import Floats, Ints
 
 HEALTHY_SERIES, HEALTHY_READINGS = 420, 15_000
+YOUNG_SERIES, YOUNG_READINGS = 800, 1_000  # healthy too; most false incidents are in the first readings
 FAULTY_SERIES, FAULTY_READINGS = 700, (1_500, 12_000)
-COPIES, REAL_READINGS = 4, 10_000  # of each real series, that faults are put into, and the most rows of each
+COPIES, REAL_READINGS = 3, 10_000  # of each real series, that faults are put into, and the most rows of each
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Example:
     """One series, with the rows of each of its faults."""
 
     source: str
-    """`healthy`, `generated`, `put-in` or `labelled`."""
+    """`healthy`, `generated`, `put-in`, `labelled`, or `varied` for a labelled file told another way."""
     file: tuple[str, str] | None
     """The set and the name of the public file that it is made from."""
     times: Ints
@@ -31,8 +32,8 @@ class Example:
 
 
 def examples(sets: Mapping[str, list[Case]], random: np.random.Generator) -> Iterator[Example]:
-    for number in range(HEALTHY_SERIES):
-        times, values, settled = healthy.series(random, number, HEALTHY_READINGS)
+    for number, length in enumerate([HEALTHY_READINGS] * HEALTHY_SERIES + [YOUNG_READINGS] * YOUNG_SERIES):
+        times, values, settled = healthy.series(random, number, length)
         yield Example("healthy", None, times, values, [], [(0, settled)])
     for number in range(FAULTY_SERIES):
         length = round(healthy.between(random, *FAULTY_READINGS))
@@ -46,6 +47,7 @@ def examples(sets: Mapping[str, list[Case]], random: np.random.Generator) -> Ite
                 "labelled", (name, case.name), case.times, values, case.events, [(0, case.unscored)]
             )
             yield real
+            yield from _varied(real)
             for copy in range(COPIES):
                 first = int(random.integers(max(len(values) - REAL_READINGS, 0) + 1)) if copy else 0
                 rows = slice(first, first + REAL_READINGS)
@@ -60,3 +62,18 @@ def examples(sets: Mapping[str, list[Case]], random: np.random.Generator) -> Ite
                     events=events,
                     ignored=ignored,
                 )
+
+
+def _varied(real: Example) -> Iterator[Example]:
+    """The same events after other pasts: backwards, and upside down at half the rate."""
+    last, pairs = len(real.values) - 1, len(real.values) // 2
+    backwards = sorted((last - end, last - start) for start, end in real.events)
+    yield replace(real, source="varied", values=real.values[::-1].copy(), events=backwards)
+    yield replace(
+        real,
+        source="varied",
+        times=real.times[: 2 * pairs : 2].copy(),
+        values=-real.values[: 2 * pairs].reshape(-1, 2).mean(1),
+        events=[(start // 2, end // 2) for start, end in real.events],
+        ignored=[(start // 2, end // 2) for start, end in real.ignored],
+    )

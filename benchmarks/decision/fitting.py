@@ -19,26 +19,28 @@ from offkilter.models.calibration.tail_statistics import OUTLIER
 from offkilter.models.scorer import SeriesScorer
 from offkilter.models.scorers import DEFAULT_SCORERS, make_scorers
 
-UNITS = 32
-UPDATES, BATCH = 1_000, 1_024
+FITS, UNITS = 4, 12  # one fit owes much to its seed, so several small ones are averaged
+UPDATES, BATCH = 900, 512
+REDRAW = 300  # updates between two choices of the bags that are worth learning from
 RATE, DECAY = 0.01, 0.5
-INPUT_NOISE = 0.15  # added to the network's inputs, so that it cannot learn single events by heart
-SHARPNESS = (3.0, 8.0)  # of the logistic function that stands for "the score is above 1": first and last
+INPUT_NOISE = 0.3  # added to the network's inputs, so that it cannot learn single events by heart
+SHARPNESS = (5.0, 10.0)  # of the logistic function that stands for "the score is above 1": first and last
 SOFTNESS = (0.3, 0.02)  # of the maximum over the statistics: first and last
 ANCHOR = 0.002  # pulls the limits' weights towards where they start
-HOPELESS = 0.1  # the chance that a fault cannot be seen in the evidence, which bounds its loss
-LIMITS_SHARE = 0.3  # of the loss is that of the limits alone, which scorers other than the defaults rely on
+HOPELESS = 0.07  # the chance that a fault cannot be seen in the evidence, which bounds its loss
+LIMITS_SHARE = 0.15  # of the loss is that of the limits alone, which scorers other than the defaults rely on
 LEFT_OUT = 0.04  # the chance that each scorer is absent from a bag, as users choose their own
 # The weight of a series, by its source, and of a false alarm in it against a miss.
-SERIES_WEIGHTS = {"healthy": 0.5, "generated": 0.25, "put-in": 0.25, "labelled": 1.5}
+SERIES_WEIGHTS = {"healthy": 0.2, "generated": 0.12, "put-in": 0.25, "labelled": 0.7, "varied": 0.5}
 NAB_FALSE = 0.1
-FALSE_WEIGHTS = {"healthy": 1.0, "generated": 0.8, "put-in": 0.15, "labelled": 0.25}
+FALSE_WEIGHTS = {"healthy": 1.0, "generated": 0.8, "put-in": 0.15, "labelled": 0.25, "varied": 0.25}
 
 _FORMULA_STARTS = (
     {"constant": 0.2, "tail": 0.5, "highest": 0.6, "third": 0.5, "youth": 1.5, "immaturity": 0.5},
     {"constant": 1.2, "tail": 0.9, "youth": 1.5, "immaturity": 0.5},
     {"constant": 0.3, "tail": 1.5, "fifth": 0.7, "youth": 1.5, "immaturity": 0.5},
 )
+_SPREADS_STARTS = {"overshoot": 0.15}
 # Gaussian noise passes z σ about exp(−z² / 2) of the time, so each tenfold rate adds this to ln z.
 _NOISE_SPEED = math.log(10) / OUTLIER**2
 _NOISE_FIXED = {"constant": math.log(OUTLIER), "deviation": 1.0, "speed": _NOISE_SPEED}
@@ -81,7 +83,7 @@ class Decision(nn.Module):
         self.is_fixed[self.tracks_noise, -1] = torch.tensor(
             [term in _NOISE_FIXED or term not in _NOISE_START for term in TERMS]
         )
-        self.spreads = nn.Parameter(torch.full([len(starts)], -0.5))
+        self.spreads = nn.Parameter(torch.tensor([_SPREADS_STARTS.get(name, 0.6) for _, name in self.statistics]).log())
         self.hidden = nn.Linear(network.PER_STATISTIC * len(starts) + network.OF_SERIES, UNITS)
         self.output = nn.Linear(UNITS, len(starts))
         names = [name for name, _ in self.statistics]
@@ -151,6 +153,18 @@ def _loss(scores, is_fault):
 
 def fit(bags: Bags, weights: np.ndarray, seed: int) -> Bundle:
     """`weights` has one for each bag, which is 0 for a bag that is left out."""
+    return _mean_of([_fit_one(bags, weights, FITS * seed + number) for number in range(FITS)])
+
+
+def _mean_of(bundles: Sequence[Bundle]) -> Bundle:
+    """The mean of their limits' weights, and one wide network whose output is the mean of theirs."""
+    arrays = {name: [bundle.arrays[name] for bundle in bundles] for name in bundles[0].arrays}
+    means = {name: np.mean(arrays[name], 0) for name in ("formulas", "spreads", "offset")}
+    units = {name: np.concatenate(arrays[name], -1) for name in ("hidden", "bias", "output")}
+    return bundles[0].extended(means | units | {"output": units["output"] / len(bundles)})
+
+
+def _fit_one(bags: Bags, weights: np.ndarray, seed: int) -> Bundle:
     torch.manual_seed(seed)
     random, model = np.random.default_rng(seed), Decision()
     arrays = [torch.from_numpy(each) for each in (bags.inputs, bags.terms, bags.sizes)]
@@ -165,7 +179,7 @@ def fit(bags: Bags, weights: np.ndarray, seed: int) -> Bundle:
     )
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=UPDATES, pct_start=0.1)
     for update in range(UPDATES):
-        if update % 150 == 0:
+        if update % REDRAW == 0:
             # Most healthy bags are far from alarming. Drawing the others more often makes each update count.
             with torch.no_grad():
                 scores = torch.cat(
@@ -178,7 +192,7 @@ def fit(bags: Bags, weights: np.ndarray, seed: int) -> Bundle:
                 bags.is_fault, 1.0, 0.02 + torch.sigmoid(4 * scores + 1).numpy() ** 2
             )
             chances /= chances.sum()
-            draws = iter(random.choice(len(chances), (150, BATCH), p=chances))
+            draws = iter(random.choice(len(chances), (REDRAW, BATCH), p=chances))
         drawn = next(draws)
         importance = torch.from_numpy(weights[drawn] / chances[drawn] / weights[bags.is_fault].sum()).float()
         sharpness, softness = (np.interp(update, (0, 0.8 * UPDATES), each) for each in (SHARPNESS, SOFTNESS))

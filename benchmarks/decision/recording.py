@@ -46,9 +46,9 @@ class Bags:
 
 
 @kernel
-def _describe_all(evidence: Records, steps: Records, views: Records, inputs: Float32s) -> None:
+def _describe_all(evidence: Records, steps: Records, views: Records, past: Records, inputs: Float32s) -> None:
     for i in range(len(steps)):
-        describe(evidence, i, steps[i], views[i], inputs[i])
+        describe(evidence, i, steps[i], views[i], past[0], inputs[i])
 
 
 def record(number: int, example: Example, weights: DecisionWeights) -> Bags:
@@ -59,7 +59,7 @@ def record(number: int, example: Example, weights: DecisionWeights) -> Bags:
             terms = np.zeros((count + 1, len(steps), len(TERMS)), np.float32)
             results, evidence = self.score_statistics(shared, by_scorer, steps, proposals, terms)
             inputs = np.empty((len(steps), len(weights.network.hidden)), np.float32)
-            _describe_all(evidence, steps, views, inputs)
+            _describe_all(evidence, steps, views, shared["episodes"], inputs)
             spreads = proposals["spread"][self._owners]
             is_explained = views["familiarity"] == EXPLAINED
             seen.append(

@@ -8,6 +8,7 @@ import numpy as np
 from offkilter.models.calibration import network, thresholds
 from offkilter.models.calibration.aftermath import DISTURBANCE
 from offkilter.models.calibration.decision_weights import DecisionWeights, shipped_weights
+from offkilter.models.calibration.episodes import EPISODES
 from offkilter.models.calibration.limits import TERMS, Terms
 from offkilter.models.calibration.seasonal_suppression import SEASON_HISTORY, SUPPRESSION, find_suppressions
 from offkilter.models.calibration.statistics import STATISTICS
@@ -52,7 +53,7 @@ class Calibrator:
         self._weighed = np.unique(self._owners[self._owners >= 0])
         self._spans = np.array([scorer.span for scorer in scorers.values()], np.int64)
         self._seasonal = next((name for name, scorer in scorers.items() if scorer.has_season), None)
-        self.shared_columns = {"season": SEASON_HISTORY, "disturbance": DISTURBANCE}
+        self.shared_columns = {"season": SEASON_HISTORY, "disturbance": DISTURBANCE, "episodes": EPISODES}
         """The state that belongs to no one scorer."""
         self.shared_basis = self._seasonal or "[]"
         """Stored shared state is dropped when this changes: the seasonal scorer's name, or `[]` for none."""
@@ -82,6 +83,7 @@ class Calibrator:
                 self._weighed,
                 self._spans,
                 shared["disturbance"],
+                shared["episodes"],
                 evidence,
                 steps,
                 views,

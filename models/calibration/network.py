@@ -11,20 +11,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from offkilter.models.calibration import episodes
 from offkilter.models.calibration.aftermath import drop_echoes, is_aftermath
 from offkilter.models.calibration.scale import SENSITIVITIES
 from offkilter.models.kernel import Ints, Record, Records, kernel, record
 from offkilter.models.kinds.view import BOUNDED, FAMILIAR, STATES
-from offkilter.models.options import MINUTE
 
 Float32s = NDArray[np.float32]
 
-LEAST_CORRECTION, MOST_CORRECTION = -1.0, 0.55  # logarithms
+LEAST_CORRECTION, MOST_CORRECTION = -1.3, 0.55  # logarithms
 MOST_FACTOR = math.exp(MOST_CORRECTION)
 LOWEST_ANOMALOUS = min(SENSITIVITIES.values())
 GATE = LOWEST_ANOMALOUS / MOST_FACTOR  # no lower score can become anomalous
 LEAST_INPUT, MOST_INPUT = -3.0, 3.0  # logarithms; a statistic that is absent has the least
-PER_STATISTIC, OF_SERIES = 6, 10  # inputs
+PER_STATISTIC, OF_SERIES = 6, 9 + episodes.INPUTS  # inputs
 
 EVIDENCE = record(
     size="f4",  # the statistic, signed
@@ -52,15 +52,17 @@ class Network(NamedTuple):
 
 
 @kernel
-def describe(evidence: Records, i: int, step: Record, view: Record, inputs: Float32s) -> None:
+def describe(evidence: Records, i: int, step: Record, view: Record, past: Record, inputs: Float32s) -> None:
     """Fill in the network's inputs for step `i`. None of them has a unit.
 
     For each statistic they are the logarithms of its size over its limit, over its p90 and over its record,
     of its p99 over its p90, and of its p90 over a tenth of the series' range. Then comes the second of
-    these again, with the statistic's sign. The last ten describe the series and the reading's place in it.
+    these again, with the statistic's sign. The rest describe the series, the reading's place in it, and its
+    `past` episodes, which this brings up to date. The cadence is left out: by that the network would tell the
+    labelled sets apart, and learn the taste of each.
     """
     count, bits = (len(inputs) - OF_SERIES) // PER_STATISTIC, inputs.view(np.int32)
-    width = max(step.high - step.low, step.floor)
+    width, is_odd = max(step.high - step.low, step.floor), False
     for k in range(count):
         own = evidence[k, i]
         size = abs(own.size)
@@ -68,6 +70,7 @@ def describe(evidence: Records, i: int, step: Record, view: Record, inputs: Floa
             inputs[k], inputs[count + k] = size / own.limit, size / own.p90
             inputs[2 * count + k], inputs[3 * count + k] = size / own.record, own.p99 / own.p90
             inputs[4 * count + k] = 10 * own.p90 / width
+            is_odd |= episodes.is_odd(own)
         else:
             for group in range(5):
                 inputs[group * count + k] = 0.0
@@ -78,13 +81,13 @@ def describe(evidence: Records, i: int, step: Record, view: Record, inputs: Floa
 
     at = PER_STATISTIC * count
     inputs[at] = math.log(min(step.count + 1, 20_000) / 2_000)
-    inputs[at + 1] = min(max(math.log(max(step.cadence, 1.0) / MINUTE) / 2, -2.0), 2.0)
+    inputs[at + 1] = view.is_dead
     inputs[at + 2] = min(math.log(width / step.floor), 8.0) / 2 - 2
     inputs[at + 3] = min(max((step.value - step.high) / width, -1.0), 1.0) * 2
     inputs[at + 4] = min(max((step.low - step.value) / width, -1.0), 1.0) * 2
     inputs[at + 5], inputs[at + 6] = view.kind == STATES, view.kind == BOUNDED
     inputs[at + 7], inputs[at + 8] = view.familiarity == FAMILIAR, view.is_skewed
-    inputs[at + 9] = view.is_dead
+    episodes.follow_episodes(past, step, is_odd, inputs[at + 9 :])
 
 
 @kernel
@@ -115,6 +118,7 @@ def correct(
     weighed: Ints,
     spans: Ints,
     disturbances: Records,
+    all_episodes: Records,
     evidence: Records,
     steps: Records,
     views: Records,
@@ -134,7 +138,7 @@ def correct(
             highest = results[scorer, i].score if results[scorer, i].score > highest else highest
         if highest <= GATE:
             continue
-        describe(evidence, i, step, views[i], inputs)
+        describe(evidence, i, step, views[i], all_episodes[step.row], inputs)
         _activate(network, inputs, units)
         # Training leaves aftermaths out, so there the network may only lower a score.
         most_factor = 1.0 if is_aftermath(disturbance, step) else MOST_FACTOR

@@ -16,11 +16,8 @@ ErrorStatistic = Literal[
     "relative",
     "quick",
     "local",
-    "range",
     "slow",
-    "lasting",
-    "smoothed",
-    "ratio",
+    "overshoot",
     "distance",
     "long_distance",
 ]

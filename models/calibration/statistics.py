@@ -23,8 +23,9 @@ class Statistic(NamedTuple):
     """The statistic is one reading's error, whose moments show whether it is Gaussian noise."""
     relative: bool = False
     """Each error is divided by the scorer's spread at that moment, which compares it with recent errors."""
-    suppressible: bool = True
-    """An error that the season explains counts as zero."""
+    of_stretch: bool = False
+    """The scorer's surprise is already that of a stretch of readings, and is taken as it is. There is no band,
+    and the season explains none of it."""
     every: int = 1
     """It is learnt from one reading in so many. A slow statistic would otherwise set a record, and have that
     raise its limit, within one fault."""
@@ -33,6 +34,8 @@ class Statistic(NamedTuple):
     def state(self) -> np.dtype[Any]:
         if self.tracks_noise:
             return record(tail=TAIL, noise=NOISE)
+        if self.of_stretch:
+            return record(tail=TAIL)
         return record(tail=TAIL, mean="f4", scored_mean="f4")
 
 
@@ -45,17 +48,11 @@ STATISTICS: dict[ErrorStatistic, Statistic] = {
     "quick": Statistic(4, 1.5),
     # The same, relative to the last few dozen errors, so that a rough past does not hide an anomaly.
     "local": Statistic(4, 1.5, clip_spreads=10.0, relative=True),
-    # The mean of a few errors, for a scorer whose spread is that of the values themselves.
-    "range": Statistic(4, 1.5, clip_spreads=10.0),
     # The mean of many errors, which shows a small error that lasts.
     "slow": Statistic(20, 1.05),
-    # The same, for a scorer whose spread is that of the values themselves.
-    "lasting": Statistic(20, 1.05, clip_spreads=6.0),
-    # For a scorer whose surprise is already an average,
-    "smoothed": Statistic(1, 1.05, suppressible=False),
-    # or a ratio of two,
-    "ratio": Statistic(1, 1.05, relative=True, suppressible=False, every=4),
-    # or the distance between two stretches, of a few readings or of a few hundred.
-    "distance": Statistic(1, 1.05, suppressible=False, every=2),
-    "long_distance": Statistic(1, 1.05, suppressible=False, every=12),
+    # How far a running statistic is outside its envelope.
+    "overshoot": Statistic(4, 1.05, relative=True, of_stretch=True),
+    # How far the latest stretch is from earlier ones: of a few readings, or of a few hundred.
+    "distance": Statistic(1, 1.05, of_stretch=True, every=2),
+    "long_distance": Statistic(1, 1.05, of_stretch=True, every=12),
 }

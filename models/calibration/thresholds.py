@@ -32,7 +32,7 @@ THRESHOLD = record(
     clip_spreads="f8",
     tracks_noise="?",
     relative="?",
-    suppressible="?",
+    of_stretch="?",
     every="i8",
     spreads="f8",  # the lowest limit, in the scorer's spreads
 )
@@ -45,6 +45,12 @@ def _note(evidence: Record, tail: Record, size: float, limit: float, least: floa
     evidence.most = math.inf
     evidence.p90, evidence.p99 = tail.p90 * unit, tail.p99 * unit
     evidence.record = tail.records[int(size < 0)] * unit
+
+
+@kernel
+def _floor(threshold: Record, step: Record) -> float:
+    """The least that a past size counts as."""
+    return LEAST_RELATIVE if threshold.relative else step.floor * threshold.resolutions * FLOOR_SHARE
 
 
 @kernel
@@ -104,10 +110,7 @@ def _score_errors(
                 noise_terms(noise, tail, all_terms[i])
         add_to_noise(noise, error)
         if add_to_block(tail, error):
-            floor, highest = (
-                step.floor * threshold.resolutions * FLOOR_SHARE,
-                max(tail.highest[0], tail.highest[1]),
-            )
+            floor, highest = _floor(threshold, step), max(tail.highest[0], tail.highest[1])
             close_block(tail, floor, step.cadence, 1)
             close_noise(noise, tail, highest, floor)
             noise_terms(noise, tail, terms)
@@ -158,13 +161,9 @@ def _score_means(
         )
         state.mean += rate * (clipped - state.mean)
         # The condition that seldom holds comes first, so the CPU does not have to guess the others.
-        suppressed = (
-            _is_suppressed(tail, error, unit, suppressions[i])
-            and threshold.suppressible
-            and (
-                abs(error) > SHARP * proposal.spread
-                or (suppressions[i].least == 0 and np.isfinite(proposal.season))
-            )
+        suppressed = _is_suppressed(tail, error, unit, suppressions[i]) and (
+            abs(error) > SHARP * proposal.spread
+            or (suppressions[i].least == 0 and np.isfinite(proposal.season))
         )
         if suppressed:
             error = clipped = 0.0
@@ -187,13 +186,47 @@ def _score_means(
             if not math.isfinite(proposal.expected):
                 above = below = math.inf
             _keep_worst(results[i], score, size, memory, below, above)
-        elif threshold.every > 1 and error == 0:
-            _keep_worst(results[i], 0.0, 0.0, memory, math.inf, math.inf)
-        # A distance of zero is no measurement: the scorer gives it while the series does not repeat.
-        is_learnt = threshold.every == 1 or (step.count % threshold.every == 0 and error != 0)
-        if is_learnt and add_to_block(tail, state.mean):
-            floor = LEAST_RELATIVE if threshold.relative else step.floor * threshold.resolutions * FLOOR_SHARE
-            close_block(tail, floor, step.cadence, threshold.every)
+        if add_to_block(tail, state.mean):
+            close_block(tail, _floor(threshold, step), step.cadence, 1)
+            set_limits(weights, tail, step.cadence, terms)
+
+
+@kernel
+def _score_stretches(
+    thresholds: Records,
+    weights: Terms,
+    states: Records,
+    steps: Records,
+    proposals: Records,
+    suppressions: Records,
+    results: Records,
+    evidence: Records,
+    all_terms: Terms,
+) -> None:
+    """Score a surprise that is already that of a stretch of readings.
+
+    A spread of 0 says that the scorer has nothing to measure now. That scores 0, and is not learnt from.
+    """
+    threshold, terms = thresholds[0], np.zeros(len(TERMS), np.float32)
+    for i in range(len(steps)):
+        step, proposal = steps[i], proposals[i]
+        size = proposal.surprise * proposal.spread
+        if proposal.spread == 0:
+            _keep_worst(results[i], 0.0, 0.0, threshold.memory, math.inf, math.inf)
+        if not (math.isfinite(size) and proposal.spread):
+            continue
+        tail, unit = states[step.row].tail, proposal.spread if threshold.relative else 1.0
+        follow_cadence(tail, step.cadence)
+        if tail.blocks >= FIRST_BLOCKS:
+            least = threshold.resolutions * step.floor
+            limit = max(tail.limits[int(size < 0)] * unit, least, threshold.spreads * proposal.spread)
+            _keep_worst(results[i], abs(size) / limit, size, threshold.memory, math.inf, math.inf)
+            _note(evidence[i], tail, size, limit, least, unit)
+            if len(all_terms):
+                tail_terms(tail, int(size < 0), step.cadence, all_terms[i])
+        is_learnt = threshold.every == 1 or step.count % threshold.every == 0
+        if is_learnt and add_to_block(tail, proposal.surprise if threshold.relative else size):
+            close_block(tail, _floor(threshold, step), step.cadence, threshold.every)
             set_limits(weights, tail, step.cadence, terms)
 
 
@@ -218,7 +251,8 @@ def score_adaptive(
 
     `all_terms` is empty, except in training: then its line for each step gets the terms of that step's limit.
     """
-    run, (formulas, spreads) = _score_errors if statistic.tracks_noise else _score_means, weights
+    run = _score_errors if statistic.tracks_noise else _score_stretches if statistic.of_stretch else _score_means
+    formulas, spreads = weights
     run(
         _as_array(statistic, spreads),
         formulas,

@@ -20,9 +20,8 @@ DEFAULT_SCORERS = (
     "arima",
     "seasonal",
     "lstm",
-    "level",
-    "volatility",
     "drift",
+    "extremes",
     "roughness",
     "shape",
     "long_shape",
@@ -32,12 +31,14 @@ _OTHER_BUILT_IN = (
     "additive",
     "arima_lstm",
     "dbn_lstm",
+    "level",
     "llad",
     "lowess",
     "lstm_mv",
     "traffic_arima",
     "traffic_lstm",
     "trend",
+    "volatility",
 )
 _BUILT_IN_MODULES = {f"{__name__}.{name}" for name in (*DEFAULT_SCORERS, *_OTHER_BUILT_IN)}
 

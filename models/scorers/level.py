@@ -21,7 +21,7 @@ LEVEL = record(mean="f8", variance="f8", last="f8", move="f8")
 class Level(SeriesScorer):
     """Expects the long-run mean, and so notices slow excursions that the other scorers adapt to."""
 
-    statistics: ClassVar[tuple[ErrorStatistic, ...]] = ("range", "lasting")
+    statistics: ClassVar[tuple[ErrorStatistic, ...]] = ("quick", "slow")
 
     def columns(self) -> dict[str, np.dtype[Any]]:
         return {"level": LEVEL}

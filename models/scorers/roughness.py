@@ -1,4 +1,4 @@
-"""Whether a series has become rougher or smoother than it usually is."""
+"""Whether a series is rougher or smoother than it has been before."""
 
 import math
 from typing import Any, ClassVar
@@ -6,45 +6,71 @@ from typing import Any, ClassVar
 import numpy as np
 
 from offkilter.models.calibration.scale import ErrorStatistic
-from offkilter.models.kernel import Records, kernel, record
+from offkilter.models.envelope import FIRST_VIEW, LAG, envelope_of, overshoot, widen
+from offkilter.models.kernel import TINY, Records, kernel, record
 from offkilter.models.scorer import SeriesScorer, State
 
-RECENT, USUAL = 24, 1000  # readings
+SHORT, LONG = 4, 64  # readings in the running means that a value's deviations are taken from
+# The readings that each measure is a mean over. They are four of the second difference, one of the first,
+# one of the short deviation and two of the long.
+MEMORIES = (1, 4, 16, 64, 16, 16, 4, 16)
 
-FIRST_VIEW = 250  # readings, so that a rough start is not taken for what is usual
+MOVEMENT = record(
+    last="f8",
+    move="f8",
+    short="f8",
+    long="f8",
+    measures=("f4", len(MEMORIES)),
+    envelope=envelope_of(len(MEMORIES), "f4"),
+)
 
-BENDS = record(last="f8", move="f8", recent="f4", usual="f4")
+_RATES = 1 / np.array(MEMORIES, np.float32)
 
 
 class Roughness(SeriesScorer):
-    """surprise = √(recent / usual) − √(usual / recent), of the mean |second difference|."""
+    """surprise = how far a measure of its movement is outside its envelope, in widths of that.
+
+    The envelopes are of the measures' square roots, so that a fall towards zero counts for more.
+    """
 
     kinds: ClassVar[tuple[str, str]] = ("pattern", "pattern")
-    statistics: ClassVar[tuple[ErrorStatistic, ...]] = ("ratio",)
+    statistics: ClassVar[tuple[ErrorStatistic, ...]] = ("overshoot",)
+
+    @property
+    def span(self) -> int:
+        return 2 * LAG
 
     def columns(self) -> dict[str, np.dtype[Any]]:
-        return {"bends": BENDS}
+        return {"movement": MOVEMENT}
 
     def score(self, state: State, steps: Records, proposals: Records) -> None:
-        _score(state["bends"], steps, proposals)
+        _score(state["movement"], steps, proposals)
 
 
 @kernel
-def _score(all_bends: Records, steps: Records, proposals: Records) -> None:
+def _score(movements: Records, steps: Records, proposals: Records) -> None:
+    sizes, roots = np.empty(len(MEMORIES), np.float32), np.empty(len(MEMORIES), np.float32)
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
-        bends = all_bends[step.row]
-        move = step.tame - bends.last
-        is_flat = move == bends.move == 0  # a value that rests or has frozen is judged by its run instead
-        if step.count >= 2 and not is_flat:
-            bend = abs(move - bends.move)
-            bends.recent += (bend - bends.recent) / min(step.count - 1, RECENT)
-            bends.usual += (bend - bends.usual) / min(step.count - 1, USUAL)
+        own, least_rate = movements[step.row], 1 / (step.count + 1)
+        move = step.tame - own.last if step.count else 0.0
+        own.short += max(1 / SHORT, least_rate) * (step.tame + TINY - own.short)
+        own.long += max(1 / LONG, least_rate) * (step.tame + TINY - own.long)
+        if move == own.move == 0 and step.count >= FIRST_VIEW:
+            proposal.spread = proposal.surprise = 0.0  # a value that rests or has frozen is judged by its run
+            continue
+        sizes[0] = sizes[1] = sizes[2] = sizes[3] = move - own.move
+        sizes[4], sizes[5] = move, step.tame - own.short
+        sizes[6] = sizes[7] = step.tame - own.long
+        own.last, own.move = step.tame, move
+        for k in range(len(MEMORIES)):
+            change = abs(sizes[k]) + np.float32(TINY) - own.measures[k]
+            own.measures[k] += max(_RATES[k], np.float32(least_rate)) * change
+            roots[k] = np.sqrt(abs(own.measures[k]))
         if step.count >= FIRST_VIEW:
-            recent, usual = bends.recent + step.floor, bends.usual + step.floor
-            proposal.spread = usual
-            proposal.surprise = 0.0 if is_flat else (recent - usual) / math.sqrt(recent * usual)
-        bends.last, bends.move = step.tame, move
+            proposal.surprise, k = overshoot(own.envelope, roots, math.sqrt(step.floor))
+            proposal.spread = max(own.envelope.high[k] ** 2 - own.envelope.low[k] ** 2, step.floor)
+        widen(own.envelope, roots, step)
 
 
 SCORER = Roughness

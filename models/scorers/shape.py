@@ -85,9 +85,11 @@ def _score(all_shapes: Records, steps: Records, proposals: Records, stride: int,
                 shapes.searches = min(shapes.searches + 1, USUAL_MEMORY)
                 shapes.usual += (shapes.distance - shapes.usual) / shapes.searches
                 shapes.relief += (points[-WINDOW:].std() * shapes.unit - shapes.relief) / shapes.searches
-        if shapes.searches:
+        if not _repeats(shapes):
+            proposal.spread = proposal.surprise = 0.0
+        elif shapes.searches:
             proposal.spread = max(shapes.usual, shapes.unit, step.floor / 2)
-            proposal.surprise = shapes.distance / proposal.spread if _repeats(shapes) else 0.0
+            proposal.surprise = shapes.distance / proposal.spread
 
 
 @kernel

@@ -17,7 +17,7 @@ class Volatility(SeriesScorer):
     """surprise = recent mean |move| / usual mean |move| − 1, where that is above 0. It predicts no value."""
 
     kinds: ClassVar[tuple[str, str]] = ("pattern", "pattern")
-    statistics: ClassVar[tuple[ErrorStatistic, ...]] = ("smoothed",)
+    statistics: ClassVar[tuple[ErrorStatistic, ...]] = ("distance",)
 
     def columns(self) -> dict[str, np.dtype[Any]]:
         return {"motion": MOTION}

@@ -70,8 +70,10 @@ def combine_scores(
             result, expected = results[top, i], proposals[top, i].expected
             combined.direction, combined.sustained = 1 if result.size >= 0 else -1, result.memory > 1
             if np.isfinite(expected):
-                combined.baseline, combined.tolerance = expected, abs(result.size) / score
-                alike = abs(value - expected) < STANDS_OUT * abs(result.size)
+                # A scorer that has no band may measure its size from elsewhere, such as from a record.
+                size = max(abs(result.size), abs(value - expected) if result.above == np.inf else 0.0)
+                combined.baseline, combined.tolerance = expected, size / score
+                alike = abs(value - expected) < STANDS_OUT * size
                 combined.gradual = result.memory > GRADUAL_MEMORY and alike
                 band = top if result.above < np.inf else band
             elif band >= 0 and calibrated[top]:

@@ -28,6 +28,7 @@ from offkilter.agents.engine.series.gaps import GAPS
 from offkilter.agents.engine.state.columns import StoredFamily, fields_of, store_column
 from offkilter.agents.schemas.records import to_micros
 from offkilter.models.calibration.aftermath import DISTURBANCE
+from offkilter.models.calibration.episodes import EPISODES
 from offkilter.models.calibration.scale import CRITICAL
 from offkilter.models.calibration.statistics import STATISTICS
 from offkilter.models.dbn.habits import HABITS
@@ -104,6 +105,7 @@ STEPS: list[Rename | Remove | Add | Convert] = [
     Rename("scorers/opinions", "ensemble.last_scores"),
     Rename("scorers/excuse", "ensemble.calibration"),
     Add("scorers/ensemble.calibration/disturbance", np.zeros((), DISTURBANCE)),
+    Add("scorers/ensemble.calibration/episodes", np.zeros((), EPISODES)),
     Rename("scorers/*.calibration/*/tail/common", "p90"),
     Rename("scorers/*.calibration/*/tail/rare", "p99"),
     Rename("scorers/*.calibration/*/tail/over_common", "over_p90"),
@@ -116,9 +118,8 @@ STEPS: list[Rename | Remove | Add | Convert] = [
     Add("scorers/*.calibration/*/tail/cadence", np.float32(0)),
     Add("scorers/*.calibration/*/tail/records", lambda tail: tail["limits"]),
     Rename("scorers/zscore.calibration/over 4", "local"),
-    Rename("scorers/level.calibration/over 4", "range"),
-    Rename("scorers/level.calibration/over 20", "lasting"),
-    Rename("scorers/volatility.calibration/over 1", "smoothed"),
+    Rename("scorers/volatility.calibration/over 1", "distance"),
+    Remove("scorers/volatility.calibration/distance/*mean"),
     Rename("scorers/*.calibration/over 1", "instant"),
     Rename("scorers/*.calibration/over 4", "quick"),
     Rename("scorers/*.calibration/over 20", "slow"),
