@@ -83,7 +83,9 @@ class Decision(nn.Module):
         self.is_fixed[self.tracks_noise, -1] = torch.tensor(
             [term in _NOISE_FIXED or term not in _NOISE_START for term in TERMS]
         )
-        self.spreads = nn.Parameter(torch.tensor([_SPREADS_STARTS.get(name, 0.6) for _, name in self.statistics]).log())
+        self.spreads = nn.Parameter(
+            torch.tensor([_SPREADS_STARTS.get(name, 0.6) for _, name in self.statistics]).log()
+        )
         self.hidden = nn.Linear(network.PER_STATISTIC * len(starts) + network.OF_SERIES, UNITS)
         self.output = nn.Linear(UNITS, len(starts))
         names = [name for name, _ in self.statistics]

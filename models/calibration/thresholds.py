@@ -251,7 +251,13 @@ def score_adaptive(
 
     `all_terms` is empty, except in training: then its line for each step gets the terms of that step's limit.
     """
-    run = _score_errors if statistic.tracks_noise else _score_stretches if statistic.of_stretch else _score_means
+    run = (
+        _score_errors
+        if statistic.tracks_noise
+        else _score_stretches
+        if statistic.of_stretch
+        else _score_means
+    )
     formulas, spreads = weights
     run(
         _as_array(statistic, spreads),

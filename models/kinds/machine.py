@@ -13,7 +13,6 @@ from offkilter.models.kinds.view import ABSENT, EXPLAINED, FAMILIAR, HELD, RESTI
 STRAY_MARGIN, STRAY_CASES = 1.5, 3  # times the longest or farthest of at least so many strays is still normal
 LASTING_STRAY = 3  # readings, after which a stray has ended the stay in a state
 STEADY = 8.0  # a stray hardly moves if it is this many of its moves from the nearest state
-BRIEF = 0.25  # of its shortest usual stay; a briefer level is a stage on the way between two states
 AFTERMATH = 64  # readings that the scorers take to catch up with a switch
 ONE_STEP = 1.5  # of the sensor's steps, or of 1 if that is less: a value this near a state is in it
 
@@ -62,7 +61,7 @@ def follow(
         if machine.stray_readings == LASTING_STRAY:
             _end_stay(machine, states, step.time, age)
     else:
-        _end_stray(machine, states, step)
+        _end_stray(machine, states, slot, step.time)
         if slot != machine.state:
             _end_stay(machine, states, step.time, age)
             machine.state, machine.entered = slot, age
@@ -87,25 +86,26 @@ def _longest_stray(machine: Record) -> float:
 
 
 @kernel
-def _shortest_stay(states: Records) -> float:
-    """The least of the known states' mean stays, in µs."""
-    shortest = math.inf
-    for slot in range(MOST_PEAKS):
-        if states[slot].known:
-            shortest = min(shortest, states[slot].stays.mean)
-    return shortest
+def _has_come_from_another(states: Records, slot: int) -> bool:
+    """Whether the machine has been in some other known state since it was last in this one."""
+    for other in range(MOST_PEAKS):
+        if states[other].known and states[other].left > states[slot].left:
+            return True
+    return False
 
 
 @kernel
-def _end_stray(machine: Record, states: Records, step: Record) -> None:
+def _end_stray(machine: Record, states: Records, slot: int, time: int) -> None:
+    """The machine is in the known state of this `slot`."""
     if machine.stray_readings:
         has_lasted = machine.stray_readings >= LASTING_STRAY
         is_level = has_lasted and 2 * machine.steady_readings >= machine.stray_readings
-        # A longer level that keeps coming back is learnt as a state instead.
-        if not is_level or machine.stray_readings * step.cadence < BRIEF * _shortest_stay(states):
-            is_long = has_lasted and machine.stray_readings > _longest_stray(machine)
-            precedent.note(machine.stray_lengths, machine.stray_readings, is_long, step.time)
-            precedent.note(machine.overshoots, machine.overshoot, machine.stray_reported, step.time)
+        # A level on the way between two states is a stage. Any other that comes back is learnt as a state.
+        if not is_level or _has_come_from_another(states, slot):
+            usual = max(_longest_stray(machine), STRAY_MARGIN * machine.stray_lengths.largest)
+            is_long = has_lasted and machine.stray_readings > usual
+            precedent.note(machine.stray_lengths, machine.stray_readings, is_long, time)
+            precedent.note(machine.overshoots, machine.overshoot, machine.stray_reported, time)
         machine.is_unproven = machine.is_unproven or (is_level and machine.stray_reported)
         machine.steady_readings = 0
         machine.stray_readings, machine.overshoot, machine.stray_reported = 0, 0.0, False
