@@ -31,9 +31,9 @@ HOPELESS = 0.07  # the chance that a fault cannot be seen in the evidence, which
 LIMITS_SHARE = 0.15  # of the loss is that of the limits alone, which scorers other than the defaults rely on
 LEFT_OUT = 0.04  # the chance that each scorer is absent from a bag, as users choose their own
 # The weight of a series, by its source, and of a false alarm in it against a miss.
-SERIES_WEIGHTS = {"healthy": 0.2, "generated": 0.12, "put-in": 0.25, "labelled": 0.7, "varied": 0.5}
-NAB_FALSE = 0.1
+SERIES_WEIGHTS = {"healthy": 0.7, "generated": 0.12, "put-in": 0.25, "labelled": 0.7, "varied": 0.5}
 FALSE_WEIGHTS = {"healthy": 1.0, "generated": 0.8, "put-in": 0.15, "labelled": 0.25, "varied": 0.25}
+NAB_MISS, NAB_FALSE = 4.0, 0.1  # in NAB's own score a miss is dear, and a false alarm cheap
 
 _FORMULA_STARTS = (
     {"constant": 0.2, "tail": 0.5, "highest": 0.6, "third": 0.5, "youth": 1.5, "immaturity": 0.5},
@@ -137,11 +137,12 @@ def bag_weights(bags: Bags, examples: Sequence[Example]) -> np.ndarray:
     faults = np.array([len(each.events) for each in examples])[bags.example]
     series = np.array([SERIES_WEIGHTS[each.source] for each in examples])[bags.example]
     false = np.array([FALSE_WEIGHTS[each.source] for each in examples])[bags.example]
-    # NAB's windows are wide and its false alarms cheap, as its own score has it.
-    false *= np.array([NAB_FALSE if each.file and each.file[0] == "nab" else 1 for each in examples])[
-        bags.example
-    ]
-    return series * np.where(bags.is_fault, 1.0, false) / np.maximum(faults, 1) ** 0.8
+    weights = series * np.where(bags.is_fault, 1.0, false) / np.maximum(faults, 1) ** 0.8
+    is_nab = np.array([each.file is not None and each.file[0] == "nab" for each in examples])[bags.example]
+    is_put_in = np.array([each.source == "put-in" for each in examples])[bags.example]
+    weights[is_nab & bags.is_fault & ~is_put_in] *= NAB_MISS
+    weights[is_nab & ~bags.is_fault] *= NAB_FALSE
+    return weights
 
 
 def _loss(scores, is_fault):

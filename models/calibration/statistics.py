@@ -24,8 +24,8 @@ class Statistic(NamedTuple):
     relative: bool = False
     """Each error is divided by the scorer's spread at that moment, which compares it with recent errors."""
     of_stretch: bool = False
-    """The scorer's surprise is already that of a stretch of readings, and is taken as it is. There is no band,
-    and the season explains none of it."""
+    """The scorer's surprise is already that of a stretch of readings, and is taken as it is. There is no
+    band, and the season explains none of it."""
     every: int = 1
     """It is learnt from one reading in so many. A slow statistic would otherwise set a record, and have that
     raise its limit, within one fault."""

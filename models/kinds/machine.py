@@ -88,10 +88,11 @@ def _longest_stray(machine: Record) -> float:
 @kernel
 def _has_come_from_another(states: Records, slot: int) -> bool:
     """Whether the machine has been in some other known state since it was last in this one."""
+    latest = states[slot].left
     for other in range(MOST_PEAKS):
-        if states[other].known and states[other].left > states[slot].left:
-            return True
-    return False
+        if states[other].known:
+            latest = max(latest, states[other].left)
+    return latest > states[slot].left
 
 
 @kernel

@@ -16,8 +16,10 @@ FIRST_PERIODS = 4  # so that a whole day has been seen, and its cycle is not a d
 MEMORY = 30  # periods
 YOUTH_WIDENING = 6.0  # divided by the periods seen, widens the spread: a short random walk looks steady
 LIMIT = 5.0  # spreads
-# After this many readings this many spreads off, the new level is learnt afresh.
-ACCEPTED, ACCEPTED_READINGS = 7.0, 24
+# After this many readings this many spreads off, the new level is learnt afresh. Those that lead the smoothed
+# value do not count, so a climb that goes on is not accepted.
+ACCEPTED, ACCEPTED_READINGS = 7.0, 12
+ARRIVED = 0.05  # of the distance; a reading that leads by less has stopped climbing
 
 SUMS = record(mean="f8", variance="f8")
 DRIFT = record(
@@ -72,8 +74,11 @@ def _score(drifts: Records, steps: Records, proposals: Records) -> None:
             )
             off = cap_by_latest(drift.smooth - past.mean, step.value - past.mean)
             proposal.surprise = off / proposal.spread
-            drift.beyond = max(drift.beyond + (1 if abs(proposal.surprise) > ACCEPTED else -1), 0)
-            if drift.beyond == ACCEPTED_READINGS:
+            if abs(proposal.surprise) > ACCEPTED:
+                drift.beyond += (step.tame - drift.smooth) * off < ARRIVED * off * off
+            else:
+                drift.beyond = max(drift.beyond - 1, 0)
+            if drift.beyond >= ACCEPTED_READINGS:
                 drift.count = drift.beyond = drift.periods = drift.filled = 0
         if drift.count < SMOOTHING:
             continue

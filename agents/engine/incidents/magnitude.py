@@ -51,6 +51,8 @@ def is_much_worse(record: Anomaly, last: Anomaly) -> bool:
     """Both are of one kind and direction. That an incident has lasted longer is left to reminders."""
     if measure_of(record) == "duration":
         return False
+    if record.peak is not None and record.peak == last.peak:  # only a slower scorer has caught up
+        return False
     earlier = 0.0 if measure_of(last) == "duration" else magnitude(last)
     return magnitude(record) >= MUCH_WORSE * max(earlier, SMALL_EXCESS)
 
