@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import nn
 from torch.nn import functional
 
@@ -20,7 +21,7 @@ from offkilter.models.scorer import SeriesScorer
 from offkilter.models.scorers import DEFAULT_SCORERS, make_scorers
 
 FITS, UNITS = 4, 12  # one fit owes much to its seed, so several small ones are averaged
-UPDATES, BATCH = 900, 512
+UPDATES, FINAL_UPDATES, BATCH = 900, 300, 512
 REDRAW = 300  # updates between two choices of the bags that are worth learning from
 RATE, DECAY = 0.01, 0.5
 INPUT_NOISE = 0.3  # added to the network's inputs, so that it cannot learn single events by heart
@@ -66,7 +67,7 @@ def default_statistics() -> list[tuple[str, str]]:
 class Decision(nn.Module):
     """The calibration's limits and network, in a form that can be differentiated."""
 
-    def __init__(self) -> None:
+    def __init__(self, units: int = UNITS) -> None:
         super().__init__()
         self.statistics = default_statistics()
         starts = [
@@ -86,10 +87,25 @@ class Decision(nn.Module):
         self.spreads = nn.Parameter(
             torch.tensor([_SPREADS_STARTS.get(name, 0.6) for _, name in self.statistics]).log()
         )
-        self.hidden = nn.Linear(network.PER_STATISTIC * len(starts) + network.OF_SERIES, UNITS)
-        self.output = nn.Linear(UNITS, len(starts))
+        self.hidden = nn.Linear(network.PER_STATISTIC * len(starts) + network.OF_SERIES, units)
+        self.output = nn.Linear(units, len(starts))
         names = [name for name, _ in self.statistics]
         self.owners = torch.tensor([names.index(name) for name in names])
+
+    @classmethod
+    @torch.no_grad()
+    def mean_of(cls, members: Sequence["Decision"]) -> "Decision":
+        """The mean of their limits' weights, and one wide network whose output is the mean of theirs."""
+        mean = cls(UNITS * len(members))
+        for name, parameter in mean.named_parameters():
+            parts = [member.get_parameter(name) for member in members]
+            if name.startswith("hidden"):
+                parameter.copy_(torch.cat(parts))
+            elif name == "output.weight":
+                parameter.copy_(torch.cat(parts, 1) / len(parts))
+            else:
+                parameter.copy_(torch.stack(parts).mean(0))
+        return mean
 
     def forward(self, inputs, terms, sizes, softness=0.01):
         """The logarithm of each bag's score: by the limits alone, and as the network corrects it."""
@@ -156,32 +172,27 @@ def _loss(scores, is_fault):
 
 def fit(bags: Bags, weights: np.ndarray, seed: int) -> Bundle:
     """`weights` has one for each bag, which is 0 for a bag that is left out."""
-    return _mean_of([_fit_one(bags, weights, FITS * seed + number) for number in range(FITS)])
-
-
-def _mean_of(bundles: Sequence[Bundle]) -> Bundle:
-    """The mean of their limits' weights, and one wide network whose output is the mean of theirs."""
-    arrays = {name: [bundle.arrays[name] for bundle in bundles] for name in bundles[0].arrays}
-    means = {name: np.mean(arrays[name], 0) for name in ("formulas", "spreads", "offset")}
-    units = {name: np.concatenate(arrays[name], -1) for name in ("hidden", "bias", "output")}
-    return bundles[0].extended(means | units | {"output": units["output"] / len(bundles)})
-
-
-def _fit_one(bags: Bags, weights: np.ndarray, seed: int) -> Bundle:
     torch.manual_seed(seed)
-    random, model = np.random.default_rng(seed), Decision()
+    random, members = np.random.default_rng(seed), [Decision() for _ in range(FITS)]
+    for member in members:
+        layers = [*member.hidden.parameters(), *member.output.parameters()]
+        groups = [{"params": layers}, {"params": [member.formulas, member.spreads], "weight_decay": 0}]
+        _descend(member, groups, UPDATES, bags, weights, random)
+    # A mean alarms only where most of its members do, which is less often than the loss asks.
+    mean = Decision.mean_of(members)
+    _descend(mean, [{"params": mean.output.parameters()}], FINAL_UPDATES, bags, weights, random)
+    return mean.bundle()
+
+
+def _descend(
+    model: Decision, groups: list[dict], updates: int, bags: Bags, weights: np.ndarray, random: Generator
+) -> None:
+    """Fit these `groups` of the model's parameters."""
     arrays = [torch.from_numpy(each) for each in (bags.inputs, bags.terms, bags.sizes)]
     is_fault = torch.from_numpy(bags.is_fault)
-    layers = [*model.hidden.parameters(), *model.output.parameters()]
-    optimiser = torch.optim.AdamW(
-        [
-            {"params": layers, "weight_decay": DECAY},
-            {"params": [model.formulas, model.spreads], "weight_decay": 0},
-        ],
-        RATE,
-    )
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=UPDATES, pct_start=0.1)
-    for update in range(UPDATES):
+    optimiser = torch.optim.AdamW(groups, RATE, weight_decay=DECAY)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=updates, pct_start=0.1)
+    for update in range(updates):
         if update % REDRAW == 0:
             # Most healthy bags are far from alarming. Drawing the others more often makes each update count.
             with torch.no_grad():
@@ -198,14 +209,16 @@ def _fit_one(bags: Bags, weights: np.ndarray, seed: int) -> Bundle:
             draws = iter(random.choice(len(chances), (REDRAW, BATCH), p=chances))
         drawn = next(draws)
         importance = torch.from_numpy(weights[drawn] / chances[drawn] / weights[bags.is_fault].sum()).float()
-        sharpness, softness = (np.interp(update, (0, 0.8 * UPDATES), each) for each in (SHARPNESS, SOFTNESS))
+        sharpness, softness = (
+            np.interp(updates - update, (0.2 * UPDATES, UPDATES), each[::-1])
+            for each in (SHARPNESS, SOFTNESS)
+        )
         alone, corrected = (sharpness * each for each in model(*(each[drawn] for each in arrays), softness))
         losses = LIMITS_SHARE * _loss(alone, is_fault[drawn]) + (1 - LIMITS_SHARE) * _loss(
             corrected, is_fault[drawn]
         )
-        optimiser.zero_grad()
+        model.zero_grad()
         ((importance * losses).mean() + ANCHOR * (model.formulas - model.start).square().sum()).backward()
         optimiser.step()
         schedule.step()
         model.constrain()
-    return model.bundle()

@@ -21,6 +21,7 @@ COURSE = record(
     checked="?",  # the open anomaly has had a check
     was_abnormal="?",  # some reading since the last check was, so the climb is not just the daily one
     worsenings="i1",  # checks in a row that found it worse; it stays at CHECKS once it is there
+    lulls="i1",  # checks in a row that did not, up to CHECKS
     urgent_direction="i1",  # of the last anomaly that was urgent,
     urgent_at="i8",  # and its last check
     checked_at="i8",
@@ -58,13 +59,14 @@ def follow(
     course.was_abnormal = is_abnormal or (course.was_abnormal and course.checked)
     is_worse = is_worse and course.was_abnormal and distance > LEAST_SHARE * (step.high - step.low)
     if not course.checked or step.time - course.checked_at >= CHECK_GAP:
+        course.lulls = 0 if is_worse else min(course.lulls + 1, CHECKS)
         if not is_urgent(course):
             course.worsenings = course.worsenings + 1 if is_worse else 0
         if is_urgent(course):
             course.urgent_direction, course.urgent_at = direction, step.time
         course.was_abnormal = False
         course.checked, course.checked_at, course.distance = True, step.time, distance
-    return is_worse or 0 < course.worsenings < CHECKS
+    return is_worse or (course.worsenings > 0 and course.lulls < CHECKS)
 
 
 @kernel

@@ -130,3 +130,11 @@ def test_a_climb_just_after_a_new_normal_is_not_hidden():
     settled = row_of(run(values).anomalies[-1])
     values[settled + 10 :] += 0.05 * np.arange(len(values) - settled - 10)
     assert any(settled < row_of(record) < settled + 120 for record in run(values).opened)
+
+
+def test_a_climb_that_goes_on_is_not_taken_for_a_new_normal():
+    values = lfilter([0.2], [1, -0.9], noise(2 * DAY + 400, level=0))
+    values[2 * DAY :] += 0.05 * np.arange(400)
+    records = run(values).anomalies
+    assert len({record.incident for record in records}) == 1
+    assert (records[-1].status, records[-1].severity) == ("update", "critical")

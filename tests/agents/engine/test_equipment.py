@@ -52,6 +52,14 @@ def forecast(values, times, horizon, metric="temp", **settings):
     return np.array([(to_micros(each.time), each.value, each.lower, each.upper) for each in points]).T
 
 
+def test_a_level_that_a_machine_passes_through_every_day_is_learnt():
+    hours = np.arange(14 * 288) / 12 % 24
+    values = np.select([hours < 9, hours < 18, hours < 19], [20, 80, 32], 20) * (
+        1 + noise(len(hours), level=0) / 30
+    )
+    assert records_from(7, values, ticks(len(values), 5 * MINUTE)) == []
+
+
 @each_equipment
 def test_healthy_equipment_is_recognised_and_is_quiet(make):
     kind, _, learning = EQUIPMENT[make]

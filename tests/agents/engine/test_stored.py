@@ -10,10 +10,14 @@ import pytest
 from offkilter.agents.engine.state import shards
 from offkilter.agents.schemas.records import to_json
 from offkilter.app.testing.scorers import sample_device
-from tests.agents.engine.streams import engine
+from offkilter.models.scorers import DEFAULT_SCORERS
+from tests.agents.engine.streams import Run, engine, run
 
 SAMPLES = Path(__file__).parent / "samples"
 SAVED_AT = 3 * 2410  # readings, ten into a lasting step
+each_version = pytest.mark.parametrize(
+    "version", [path.stem.split("-")[1] for path in sorted(SAMPLES.glob("shard-*.json"))]
+)
 
 
 def write_sample():
@@ -26,14 +30,12 @@ def write_sample():
     (SAMPLES / f"shard-{shards.VERSION}.json").write_bytes(to_json(views) + b"\n")
 
 
-@pytest.mark.parametrize(
-    "version", [path.stem.split("-")[1] for path in sorted(SAMPLES.glob("shard-*.json"))]
-)
+@each_version
 def test_a_stored_shard_opens_whole(version):
     data = gzip.decompress((SAMPLES / f"shard-{version}.msgpack.gz").read_bytes())
-    target = engine()
-    target.load(data)
     views = json.loads((SAMPLES / f"shard-{version}.json").read_bytes())
+    target = engine({"scorers": sorted({*DEFAULT_SCORERS, *views[0]["scorers"]})})
+    target.load(data)
     for stored in views:
         loaded = json.loads(to_json(target.describe("a", stored["metric"])))
         for key in "state", "readings", "time", "value", "windows":
@@ -48,6 +50,17 @@ def test_a_stored_shard_opens_whole(version):
         for name, view in stored["scorers"].items():
             assert view["score"] is None or np.isfinite(output.scorer_scores[name][place])
     assert np.isfinite(output.rows["dbn"][0][0].surprise[:5]).all()
+
+
+@each_version
+def test_a_stored_shard_goes_on_with_the_default_scorers_and_no_burst_of_incidents(version):
+    target = engine()
+    target.load(gzip.decompress((SAMPLES / f"shard-{version}.msgpack.gz").read_bytes()))
+    readings = sample_device("a", 1)
+    upgraded = Run([target.process(readings[SAVED_AT:], keep_scores=True)])
+    assert np.isfinite(upgraded.scores["score"][:3]).all()
+    resumed = upgraded.anomalies[0].time
+    assert len(upgraded.opened) <= len([each for each in run(readings).opened if each.time >= resumed])
 
 
 if __name__ == "__main__":
