@@ -123,7 +123,7 @@ class Catalog(dict[bytes, int]):
         return [self[pack_series(each)] for each in series]
 
     def partitions(self, numbers: NDArray[np.int32]) -> NDArray[np.uint16]:
-        return np.frombuffer(self._partitions, np.uint16)[numbers]
+        return np.frombuffer(self._partitions, np.uint16).take(numbers)
 
     def spans(self, numbers: NDArray[np.int32]) -> NDArray[np.uint16]:
         """How many numbers each series has, with those of its copies. 0 for a copy."""

@@ -97,7 +97,7 @@ class Framer:
             return
         rows = np.concatenate([rows.view(np.uint8) for rows in self._rows]).view(frames.ROW)
         order = rows["sent"].argsort(kind="stable")
-        partitions = self._catalog.partitions(rows["key"][order])
+        partitions = self._catalog.partitions(rows["key"])
         yield from frames.encode_partitioned(
             self._origins, self._catalog.packed, rows, order, partitions, MAX_RECORD_BYTES
         )
@@ -114,10 +114,8 @@ class Framer:
         )
 
     def _finds_scattering(self, messages: Batch, common: Records, found: NumberedReadings) -> bool:
-        partitions = np.array([origin.partition for origin in self._origins])[common["origin"]]
-        return self._catalog.key_check.finds_scattering(
-            messages, partitions, common["sent"].copy(), found.message, found.key
-        )
+        partitions = np.array([origin.partition for origin in self._origins])
+        return self._catalog.key_check.finds_scattering(messages, common, partitions, found.message, found.key)
 
     async def _read(
         self, fast_path: FastPath, messages: Batch, common: Records, decode: Decode

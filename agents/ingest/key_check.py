@@ -25,14 +25,17 @@ class KeyCheck:
         self._series = np.zeros(0, _LAST_MESSAGE)
 
     def finds_scattering(
-        self, messages: Batch, partitions: Ints, sent: Ints, message: Ints, series: NDArray[np.int32]
+        self, messages: Batch, rows: Records, partitions: Ints, message: Ints, series: NDArray[np.int32]
     ) -> bool:
-        """`partitions` and `sent` have an entry for each message; `message` and `series` for each reading."""
+        """`rows` has a frame's row for each message, and `partitions` the partition of each origin.
+
+        `message` and `series` have an entry for each reading.
+        """
         if (count := int(series.max(initial=-1)) + 1) > len(self._series):
             self._series = np.append(self._series, np.zeros(count, _LAST_MESSAGE))
         topic = zlib.crc32(messages.partition.topic.encode()) | 1
         data = words_of(messages.data)
-        return _follow(self._series, topic, data, messages.records, partitions, sent, message, series)
+        return _follow(self._series, topic, data, messages.records, rows, partitions, message, series)
 
 
 @kernel
@@ -41,8 +44,8 @@ def _follow(
     topic: int,
     data: Records,
     records: Records,
+    rows: Records,
     partitions: Ints,
-    sent: Ints,
     message: Ints,
     series: NDArray[np.int32],
 ) -> bool:
@@ -50,12 +53,12 @@ def _follow(
     for i in range(len(message)):
         at, last = message[i], known[series[i]]
         if i == 0 or at != message[i - 1]:
-            key = records[at]
-            route = digest_of(data, key.key, key.key_size, np.uint64(partitions[at])) * (key.key_size > 0)
+            key, partition = records[at], np.uint64(partitions[rows[at].origin])
+            route = digest_of(data, key.key, key.key_size, partition) * (key.key_size > 0)
         if last.topic == topic and last.route != route:
             # A move back in time shows at once that two partitions hold the series side by side.
-            last.moves = min(last.moves + (_MOVES if sent[at] < last.sent else 1), _MOVES)
+            last.moves = min(last.moves + (_MOVES if rows[at].sent < last.sent else 1), _MOVES)
             if last.moves == _MOVES:
                 return True
-        last.topic, last.route, last.sent = topic, route, sent[at]
+        last.topic, last.route, last.sent = topic, route, rows[at].sent
     return False

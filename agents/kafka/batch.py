@@ -61,11 +61,10 @@ class Batch:
     @classmethod
     def join(cls, batches: Sequence[Self]) -> Self:
         """Concatenate, keeping the first's `partition`. The data is padded, to be read 8 bytes at a time."""
-        records = np.concatenate([batch.records.view(np.uint8) for batch in batches]).view(_RECORD)
-        starts = np.cumsum([0, *(len(batch.data) for batch in batches[:-1])], dtype=np.int32)
-        shift = starts.repeat([len(batch) for batch in batches])
-        for field in ("key", "value", "headers", "end"):
-            records[field] += shift
+        records, count, size = np.empty(sum(map(len, batches)), _RECORD), 0, 0
+        for batch in batches:
+            _copy_shifted(batch.records, size, records[count:])
+            count, size = count + len(batch), size + len(batch.data)
         data = b"".join([*(batch.data for batch in batches), bytes(8)])
         return cls(batches[0].partition, records, data, [each for batch in batches for each in batch.skipped])
 
@@ -193,6 +192,15 @@ def _decompress_into(compression: int, body: bytes, room: memoryview) -> int:
         body = codec.snappy_decode(body)
     room[: len(body)] = body
     return len(body)
+
+
+@checked_kernel
+def _copy_shifted(records: Records, shift: int, copies: Records) -> None:
+    for at in range(len(records)):
+        copies[at] = records[at]
+        copy = copies[at]
+        copy.key, copy.value = copy.key + shift, copy.value + shift
+        copy.headers, copy.end = copy.headers + shift, copy.end + shift
 
 
 @checked_kernel

@@ -9,6 +9,7 @@ import time
 from functools import lru_cache
 
 import google_crc32c
+import numpy as np
 
 # The first offset, the length after that field, the leader's epoch, the version and the checksum.
 _UNSUMMED = struct.Struct(">qiibI")
@@ -70,9 +71,10 @@ class BatchBuilder:
     def _set_producer_state(self, producer_id: int, epoch: int, sequence: int) -> None:
         self._producer = producer_id, epoch, sequence
 
-    def _build(self) -> bytes:
+    def _build(self) -> bytearray:
         times, count = self._timestamps, len(self._timestamps)
         header = _SUMMED.pack(0, count - 1, times[0], max(times), *self._producer, count)
-        summed = b"".join([header, *self._pieces])
-        length = _UNSUMMED.size - _LENGTH_ENDS + len(summed)
-        return _UNSUMMED.pack(0, length, -1, 2, google_crc32c.value(summed)) + summed
+        batch = bytearray().join([bytes(_UNSUMMED.size), header, *self._pieces])
+        checksum = google_crc32c.value(np.frombuffer(batch, np.uint8, offset=_UNSUMMED.size))
+        _UNSUMMED.pack_into(batch, 0, 0, len(batch) - _LENGTH_ENDS, -1, 2, checksum)
+        return batch

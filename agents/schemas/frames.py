@@ -122,33 +122,44 @@ def encode_partitioned(
     partitions: NDArray[np.uint16],
     limit: int,
 ) -> Iterator[tuple[int, bytes]]:
-    """The frames of `rows[order]`, each with its partition. `partitions` is in that order too."""
-    rows = rows.take(order[partitions.argsort(kind="stable")])
-    numbers, start = np.zeros(len(keys), np.int32), 0
-    for partition, size in enumerate(np.bincount(partitions).tolist()):
+    """The frames of `rows[order]`, each with its partition. `partitions` has that of each of `rows`."""
+    sizes, dealt = np.bincount(partitions), np.empty(len(rows), ROW)
+    starts = sizes.cumsum() - sizes
+    _deal(rows, order, partitions, starts.copy(), dealt)
+    numbers = np.zeros(len(keys), np.int32)
+    for partition, (start, size) in enumerate(zip(starts.tolist(), sizes.tolist(), strict=True)):
         if size:
-            for frame in encode_frames(origins, keys, rows[start : start + size], numbers, limit):
+            for frame in encode_frames(origins, keys, dealt[start : start + size], numbers, limit):
                 yield partition, frame
-            start += size
 
 
 def encode_frames(
     origins: list[Origin], keys: Sequence[bytes], rows: Records, numbers: NDArray[np.int32], limit: int
 ) -> Iterator[bytes]:
-    """Split rows into frames of at most `limit` bytes. `numbers` is scratch space: a zero for each key."""
-    own = rows.view(np.uint8).copy().view(ROW)
-    used = renumber(own, numbers)
-    frame = encode(Frame(origins, [keys[key] for key in used.tolist()], own.data))  # type: ignore[arg-type]
+    """Split rows into frames of at most `limit` bytes. It changes the rows' keys.
+
+    `numbers` is scratch space: a zero for each key.
+    """
+    own_keys = list(map(keys.__getitem__, renumber(rows, numbers).tolist()))
+    frame = encode(Frame(origins, own_keys, rows.view(np.uint8).data))  # type: ignore[arg-type]
     if len(frame) <= limit or len(rows) == 1:
         yield frame
     else:
         for part in np.array_split(rows, min(len(frame) // limit + 1, len(rows))):
-            yield from encode_frames(origins, keys, part, numbers, limit)
+            yield from encode_frames(origins, own_keys, part, numbers, limit)
 
 
 def to_readings(keys: Sequence[bytes], rows: Records) -> Readings:
     index, time, value, sent = (rows[name].copy() for name in ("key", "time", "value", "sent"))
     return Readings(keys, index, time, value, sent, rows["flags"] & AHEAD > 0)
+
+
+@kernel
+def _deal(rows: Records, order: Ints, partitions: NDArray[np.uint16], places: Ints, dealt: Records) -> None:
+    """A counting sort by partition. `places` has where each partition's next row goes."""
+    for at in order:
+        dealt[places[partitions[at]]] = rows[at]
+        places[partitions[at]] += 1
 
 
 @kernel

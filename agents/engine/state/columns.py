@@ -107,6 +107,7 @@ class ColumnFamily(dict[str, Records]):
         super().__init__({name: np.zeros(1, dtype) for name, dtype in types.items()})
         self.version, self.basis, self._migrate = version, basis, migrate
         self.options = options
+        self._raw = {name: raw(column) for name, column in self.items()}  # a view takes longer than a few rows
 
     @classmethod
     def of(cls, scorer: Scorer, types: Mapping[str, np.dtype[Any]]) -> Self:
@@ -118,18 +119,19 @@ class ColumnFamily(dict[str, Records]):
         for name, old in self.items():
             if len(old) < rows:
                 self[name] = _zeros((max(rows, GROWTH * len(old)), *old.shape[1:]), old.dtype)
-                raw(self[name])[: len(old)] = raw(old)
+                self._raw[name] = raw(self[name])
+                self._raw[name][: len(old)] = raw(old)
 
     def erase(self, rows: Ints) -> None:
-        for column in self.values():
-            raw(column)[rows] = 0
+        for column in self._raw.values():
+            column[rows] = 0
 
     def dump(self, rows: Ints) -> StoredFamily:
         columns = {
             name: StoredColumn(
                 _describe_type(column.dtype),
                 (len(rows), *column.shape[1:]),
-                np.take(raw(column), rows, axis=0).reshape(-1).data,
+                self._raw[name].take(rows, 0).ravel().data,
             )
             for name, column in self.items()
         }
@@ -157,8 +159,8 @@ class ColumnFamily(dict[str, Records]):
             except Exception as error:  # a plug-in's code; to the caller, other errors mean damaged bytes
                 raise _unreadable(name, f"its `migrate` raised {error!r}") from error
         if _layout(state) == _layout(self):
-            for column, array in self.items():
-                raw(array)[rows] = raw(np.ascontiguousarray(state[column]))[which]
+            for column, array in self._raw.items():
+                array[rows] = raw(np.ascontiguousarray(state[column]))[which]
             return True
         old, new = fields_of(state), fields_of(self)
         if differences := _differences(old, new):

@@ -147,7 +147,7 @@ class SeriesIndex:
             used, index = np.unique(readings.index, return_inverse=True)
             keys = [keys[number] for number in used.tolist()]
         by_key = np.fromiter(map(self._rows.get, keys, repeat(UNKNOWN)), np.int64, len(keys))
-        rows = by_key[index]
+        rows = by_key.take(index)
         if rows[rows.argmin()] >= 0:  # `min` takes longer to call
             return Lookup(rows)
 
