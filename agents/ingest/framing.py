@@ -115,7 +115,9 @@ class Framer:
 
     def _finds_scattering(self, messages: Batch, common: Records, found: NumberedReadings) -> bool:
         partitions = np.array([origin.partition for origin in self._origins])
-        return self._catalog.key_check.finds_scattering(messages, common, partitions, found.message, found.key)
+        return self._catalog.key_check.finds_scattering(
+            messages, common, partitions, found.message, found.key
+        )
 
     async def _read(
         self, fast_path: FastPath, messages: Batch, common: Records, decode: Decode

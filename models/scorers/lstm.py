@@ -43,7 +43,8 @@ class Lstm(LstmOptions, TrainableSeries):
 
     @cached_property
     def _one_step(self) -> Network:
-        return replace(self._network, head=self._network.head[:, : encoding.OUTPUTS].copy())
+        """It keeps a second horizon too, since one has too few outputs for their loop to be vectorised."""
+        return replace(self._network, head=self._network.head[:, : 2 * encoding.OUTPUTS].copy())
 
     @property
     def basis(self) -> str:
