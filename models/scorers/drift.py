@@ -16,10 +16,10 @@ FIRST_PERIODS = 4  # so that a whole day has been seen, and its cycle is not a d
 MEMORY = 30  # periods
 YOUTH_WIDENING = 6.0  # divided by the periods seen, widens the spread: a short random walk looks steady
 LIMIT = 5.0  # spreads
-# After this many readings this many spreads off, the new level is learnt afresh. Those that lead the smoothed
-# value do not count, so a climb that goes on is not accepted.
-ACCEPTED, ACCEPTED_READINGS = 7.0, 12
-ARRIVED = 0.05  # of the distance; a reading that leads by less has stopped climbing
+# After this many readings this many spreads off, the new level is taken for the past mean.
+ACCEPTED, ACCEPTED_READINGS = 7.0, 24
+NEW_LEVEL = 16  # readings whose mean is that level
+CLIMBING = 0.15  # of that distance; a reading further ahead of the smoothed value counts against it
 
 SUMS = record(mean="f8", variance="f8")
 DRIFT = record(
@@ -67,6 +67,8 @@ def _score(drifts: Records, steps: Records, proposals: Records) -> None:
         current, previous, past = drift.current, drift.previous, drift.past
         drift.count = min(drift.count + 1, SMOOTHING)
         drift.smooth += (step.tame - drift.smooth) / drift.count
+        if drift.count <= NEW_LEVEL:
+            past.mean = previous.mean = drift.smooth
         if drift.periods >= FIRST_PERIODS:
             proposal.expected = past.mean
             proposal.spread = max(
@@ -74,12 +76,12 @@ def _score(drifts: Records, steps: Records, proposals: Records) -> None:
             )
             off = cap_by_latest(drift.smooth - past.mean, step.value - past.mean)
             proposal.surprise = off / proposal.spread
-            if abs(proposal.surprise) > ACCEPTED:
-                drift.beyond += (step.tame - drift.smooth) * off < ARRIVED * off * off
-            else:
-                drift.beyond = max(drift.beyond - 1, 0)
-            if drift.beyond >= ACCEPTED_READINGS:
-                drift.count = drift.beyond = drift.periods = drift.filled = 0
+            is_climbing = (step.tame - drift.smooth) * off > CLIMBING * off * off
+            has_arrived = abs(proposal.surprise) > ACCEPTED and not is_climbing
+            drift.beyond = max(drift.beyond + (1 if has_arrived else -1), 0)
+            if drift.beyond == ACCEPTED_READINGS:
+                drift.count = drift.beyond = drift.filled = 0
+                drift.periods = FIRST_PERIODS
         if drift.count < SMOOTHING:
             continue
 

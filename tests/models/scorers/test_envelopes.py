@@ -17,8 +17,8 @@ def wave(length=4000):
 def test_a_smooth_excursion_is_a_surprise_the_first_time_only(sign):
     values = wave()
     for start in 1508, 3016:  # eight periods apart
-        values[start : start + 100] += sign * 15 * np.hanning(100)
-    surprise = sign * Stepped(Extremes(), values).surprise
+        values[start : start + 100] += 15 * np.hanning(100)
+    surprise = sign * Stepped(Extremes(), sign * values).surprise
     assert surprise[1508:1608].max() > 0.3
     assert abs(surprise[2000:]).max() < 0.05
 
