@@ -12,6 +12,7 @@ from offkilter.models.kernel import Floats, Ints
 HEALTHY_SERIES, HEALTHY_READINGS = 420, 15_000
 YOUNG_SERIES, YOUNG_READINGS = 800, 1_000  # healthy too; most false incidents are in the first readings
 FAULTY_SERIES, FAULTY_READINGS = 700, (1_500, 12_000)
+MOVED_SHARE, SETTLING = 0.15, 300  # of generated series move to a new normal; the readings that takes
 COPIES, REAL_READINGS = 3, 10_000  # of each real series, that faults are put into, and the most rows of each
 
 
@@ -34,12 +35,14 @@ class Example:
 def examples(sets: Mapping[str, list[Case]], random: np.random.Generator) -> Iterator[Example]:
     for number, length in enumerate([HEALTHY_READINGS] * HEALTHY_SERIES + [YOUNG_READINGS] * YOUNG_SERIES):
         times, values, settled = healthy.series(random, number, length)
-        yield Example("healthy", None, times, values, [], [(0, settled)])
+        values, moved = _sometimes_moved(random, values, settled)
+        yield Example("healthy", None, times, values, [], [(0, settled), *moved])
     for number in range(FAULTY_SERIES):
         length = round(healthy.between(random, *FAULTY_READINGS))
         times, values, settled = healthy.series(random, number, length)
-        values, events = faults.put_in(random, values, max(settled, 200), [])
-        yield Example("generated", None, times, values, events, [(0, settled)])
+        values, moved = _sometimes_moved(random, values, settled)
+        values, events = faults.put_in(random, values, max(settled, 200), moved)
+        yield Example("generated", None, times, values, events, [(0, settled), *moved])
     for name in SINGLE_SERIES:
         for case in sets[name]:
             values = case.table["value"].to_numpy().astype(float)
@@ -62,6 +65,17 @@ def examples(sets: Mapping[str, list[Case]], random: np.random.Generator) -> Ite
                     events=events,
                     ignored=ignored,
                 )
+
+
+def _sometimes_moved(
+    random: np.random.Generator, values: Floats, settled: int
+) -> tuple[Floats, list[tuple[int, int]]]:
+    """The values, perhaps with a step to a new normal, and the rows in which the models settle there."""
+    if random.random() > MOVED_SHARE or values.min() == 0:  # a series that rests at zero has no other level
+        return values, []
+    first = settled + int(random.integers(len(values) // 3))
+    step = values.std() * healthy.between(random, 3, 300)
+    return values + step * (np.arange(len(values)) >= first), [(first, first + SETTLING)]
 
 
 def _varied(real: Example) -> Iterator[Example]:

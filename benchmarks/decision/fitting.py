@@ -33,7 +33,7 @@ LIMITS_SHARE = 0.15  # of the loss is that of the limits alone, which scorers ot
 LEFT_OUT = 0.04  # the chance that each scorer is absent from a bag, as users choose their own
 # The weight of a series, by its source, and of a false alarm in it against a miss.
 SERIES_WEIGHTS = {"healthy": 0.7, "generated": 0.12, "put-in": 0.25, "labelled": 0.7, "varied": 0.5}
-FALSE_WEIGHTS = {"healthy": 1.0, "generated": 3.0, "put-in": 0.15, "labelled": 0.25, "varied": 0.25}
+FALSE_WEIGHTS = {"healthy": 1.0, "generated": 0.8, "put-in": 0.15, "labelled": 0.25, "varied": 0.25}
 NAB_MISS, NAB_FALSE = 4.0, 0.1  # in NAB's own score a miss is dear, and a false alarm cheap
 
 _FORMULA_STARTS = (

@@ -51,6 +51,14 @@ def test_healthy_generated_series_give_under_one_false_incident_in_100_000_readi
     assert false < readings / 100_000
 
 
+def test_series_are_as_quiet_after_a_step_to_a_new_normal():
+    false = 0
+    for number, step in enumerate([8, 35, -200] * 10):
+        values = noise(20_000, SEED + number) + step * (np.arange(20_000) >= 3000)
+        false += (opened_rows(values, ticks(20_000)) > 3300).sum()
+    assert false < 30 * 16_700 / 100_000
+
+
 @pytest.mark.parametrize("step", [SECOND, MINUTE])
 def test_spikes_of_eight_deviations_are_found(step):
     values, spikes = noise(200_000, SEED), np.arange(3000, 200_000, 1000)

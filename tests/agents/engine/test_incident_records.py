@@ -7,6 +7,7 @@ import pytest
 
 from offkilter.agents.schemas.records import to_json, to_micros
 from offkilter.models.options import MINUTE, SECOND
+from offkilter.models.scorers.level import Level
 from tests.agents.engine import test_joint as joint
 from tests.agents.engine.aggregation.fleets import PUMPS, pumps, replay
 from tests.agents.engine.streams import START, Run, engine, noise, restarted, row_of, run, series, ticks
@@ -101,10 +102,13 @@ def test_a_group_member_is_updated_and_closes_with_its_peak():
 
 
 def test_a_band_with_one_edge_is_told_without_infinity():
+    class Clipped(Level):
+        statistics = ("local",)  # no one reading, however low, can outweigh a few high ones
+
     random = np.random.default_rng(0)
     values = np.round(random.lognormal(3, 1, 3000))
     values[2500:2530] += 1.5 * np.quantile(values, 0.99)
-    records = run(values, rule={"kind": "level"}).anomalies
+    records = run(values, rule={"kind": "level", "scorers": {"level": Clipped()}}).anomalies
     assert any(re.search(r"\d, above \d", each.summary) for each in records)
     for record in records:
         assert not re.search(r"inf|nan", record.summary)
