@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from offkilter.models.dbn.learning import scale
-from offkilter.models.dbn.network import project, propagate, read_out, squared_norm, update_head
+from offkilter.models.dbn.network import project, propagate, read_out, update_head
 from offkilter.models.kernel import Floats, Record, Records, kernel
 
 RECENT_ROWS = 20  # in the average that a noisy metric returns to
@@ -30,12 +30,12 @@ def predict(metric: Record, active: Any) -> float:
 
 
 @kernel
-def correct(metric: Record, active: Any, error: float) -> None:
-    """Learn from a prediction's error, which is the value less the prediction."""
+def correct(metric: Record, active: Any, norm: Any, error: float) -> None:
+    """Learn from a prediction's error: the value less the prediction. `norm` is `squared_norm(active)`."""
     to_smooth = _in_steps(metric, metric.smooth - metric.last)
     to_recent = _in_steps(metric, metric.recent - metric.last)
     steps = _in_steps(metric, error)
-    change = RATE * steps / (squared_norm(active) + to_smooth**2 + to_recent**2)
+    change = RATE * steps / (norm + to_smooth**2 + to_recent**2)
     update_head(metric.forecaster, active, np.float32(change))
     metric.reversion[0] += change * to_smooth
     metric.reversion[1] += change * to_recent

@@ -5,7 +5,7 @@ from typing import Any
 
 from offkilter.models.dbn.forecast import correct, follow, predict
 from offkilter.models.dbn.learning import scale
-from offkilter.models.dbn.network import project, reconstruct
+from offkilter.models.dbn.network import project, reconstruct, squared_norm
 from offkilter.models.kernel import LARGEST, Floats, Record, Records, kernel
 
 # The origin is the smallest in size of this many first readings, in case one is an outlier.
@@ -19,11 +19,12 @@ RARE_STEPS = 1.5  # by up to this many of its usual steps
 
 @kernel
 def forecast_row(device: Record, metrics: Records, values: Floats, fresh: Any, expected: Floats) -> None:
+    norm = squared_norm(device.active)
     for index in range(len(metrics)):
         metric = metrics[index]
         if fresh[index] and metric.count:
             expected[index] = predict(metric, device.active)
-            correct(metric, device.active, values[index] - expected[index])
+            correct(metric, device.active, norm, values[index] - expected[index])
 
 
 @kernel
