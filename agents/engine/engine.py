@@ -41,7 +41,7 @@ from offkilter.agents.schemas.records import Anomaly, Forecast, to_micros
 from offkilter.models.errors import OffkilterError
 from offkilter.models.kernel import Ints
 
-CHUNK = 16_384  # readings scored together, whose working arrays take about a kilobyte each
+CHUNK = 30_000  # readings scored together, whose working arrays take about a kilobyte each
 
 
 class Engine:
