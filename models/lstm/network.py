@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offkilter.models.bundle import Bundle
-from offkilter.models.kernel import Ints, kernel
+from offkilter.models.kernel import Ints, Records, kernel, record
 
 Float32s = NDArray[np.float32]
 
@@ -34,11 +34,12 @@ class Network:
     """For each layer: a line of biases, then a line for each input and each hidden unit.
 
     The columns are the input, forget, cell and output gates. Those of the three sigmoid gates are
-    halved, since σ(x) = (1 + tanh(x/2)) / 2: one pass of tanh then serves all four.
+    halved, since σ(x) = (1 + tanh(x/2)) / 2: tanh then serves all four.
     """
     head: Float32s
     """A line of biases, then a line for each unit of the last layer. A column is an output."""
-    layers: int
+    sizes: Records
+    """One record, whose field has the shape (layers, units). Sizes in a type let the compiler unroll."""
 
     @classmethod
     def of(cls, bundle: Bundle, inputs: int, outputs: int) -> Self:
@@ -55,12 +56,14 @@ class Network:
             ]
         gates = np.vstack(lines) * np.repeat([0.5, 0.5, 1, 0.5], units)
         head = np.vstack([bundle.array("head.bias", outputs), bundle.arrays["head.weight"].T])
-        return cls(_aligned(gates), np.ascontiguousarray(head, np.float32), layers)
+        sizes = np.zeros(1, record(units=("f4", (layers, units))))
+        return cls(_aligned(gates), np.ascontiguousarray(head, np.float32), sizes)
 
     @property
     def memory(self) -> np.dtype[Any]:
         """The type of one row's state: each layer's hidden and cell values."""
-        return np.dtype(("f4", (self.layers, 2, len(self.head) - 1)))
+        _, layers, units = self.sizes["units"].shape
+        return np.dtype(("f4", (layers, 2, units)))
 
     def run(self, memory: Float32s, rows: Ints, inputs: Float32s, after: bool = False) -> Float32s:
         """Step each row's memory with its line of `inputs`, in order.
@@ -68,7 +71,7 @@ class Network:
         Returns the head's outputs before each step or, with `after`, after it.
         """
         outputs = np.empty((len(rows), self.head.shape[1]), np.float32)
-        _run(self.gates, self.head, memory, np.ascontiguousarray(rows), inputs, outputs, after)
+        _run(self.gates, self.head, self.sizes, memory, np.ascontiguousarray(rows), inputs, outputs, after)
         return outputs
 
     def outputs(self, memory: Float32s, rows: Ints) -> Float32s:
@@ -121,6 +124,7 @@ def _affine(weights: Float32s, first: int, x: Float32s, size: int, y: Float32s) 
 def _run(
     gates: Float32s,
     head: Float32s,
+    sizes: Records,
     memory: Float32s,
     rows: Ints,
     inputs: Float32s,
@@ -128,7 +132,7 @@ def _run(
     after: bool,
 ) -> None:
     """c ← σ(f)·c + σ(i)·tanh(g) and h ← σ(o)·tanh(c), where (i, f, g, o) = b + [x, h]·W."""
-    layers, units, width = memory.shape[1], memory.shape[3], inputs.shape[1]
+    (layers, units), width = sizes[0].units.shape, inputs.shape[1]
     x = np.empty(max(width, units) + units, np.float32)
     z = np.empty(4 * units + _LINE // 4, np.float32)
     z = z[-np.int64(z.ctypes.data) % _LINE // 4 :][: 4 * units]  # a store across two cache lines is slow
@@ -145,12 +149,10 @@ def _run(
             for k in range(units):
                 recurrent[k] = hidden[k]
             _affine(gates, first, x, size + units, z)
-            for j in range(len(z)):
-                z[j] = _tanh(z[j])
             for k in range(units):
-                cell[k] = _HALF * ((_ONE + f[k]) * cell[k] + (_ONE + i[k]) * g[k])
+                cell[k] = _HALF * ((_ONE + _tanh(f[k])) * cell[k] + (_ONE + _tanh(i[k])) * _tanh(g[k]))
             for k in range(units):
-                x[k] = hidden[k] = _HALF * (_ONE + o[k]) * _tanh(cell[k])
+                x[k] = hidden[k] = _HALF * (_ONE + _tanh(o[k])) * _tanh(cell[k])
             first, size = first + 1 + size + units, units
         if after:
             _affine(head, 0, x, units, outputs[n])
