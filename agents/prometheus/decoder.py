@@ -11,11 +11,12 @@ import cramjam
 import numpy as np
 from numpy.typing import NDArray
 
+from offkilter.agents.digests import DigestTable
 from offkilter.agents.formats.limits import MAX_LABELS, MAX_NAME_BYTES, fault_in
 from offkilter.agents.prometheus.framing import SampleFramer, Samples
 from offkilter.agents.prometheus.messages import request_class
 from offkilter.agents.prometheus.naming import DECLARED_TYPES, name_series
-from offkilter.agents.prometheus.scanner import DigestTable, Scan, TooLargeError, scan
+from offkilter.agents.prometheus.scanner import Scan, TooLargeError, scan
 from offkilter.agents.schemas.readings import EARLIEST_TIME, LATEST_TIME, Series, pack_series
 from offkilter.models.kernel import Records
 

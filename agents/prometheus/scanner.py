@@ -1,28 +1,23 @@
 """Reads a remote-write request into columns, with no Python for each sample.
 
 Labels are not decoded here. Each series gets a 128-bit digest of their bytes, by which it is recognised when
-it comes again. The bytes are from outside: only `_varint`, `_field` and `_digest` read them, each within the
-end that it is given.
+it comes again. The bytes are from outside: only `_varint`, `_field` and `add_bytes` read them, each within
+the end that it is given.
 """
 
-import secrets
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from offkilter.agents.digests import DIGEST, SEED, Bytes, DigestTable, Word, add_bytes, mix, word_at
 from offkilter.models.kernel import Records, checked_kernel, record
 
 MAX_SERIES, MAX_SAMPLES, MAX_SYMBOLS = 100_000, 500_000, 500_000  # Prometheus sends 2,000 samples at most
 
-DIGEST = record(low="u8", high="u8")
 SAMPLE = record(series="i8", time="i8", bits="u8")
 """`series` is a position in the request, `time` is in ms, and `bits` are those of a float64."""
 _TOTALS = record(series="i8", samples="i8", families="i8", histograms="i8", exemplars="i8")
-_SLOT = record(low="u8", high="u8", entry="i8")  # `entry` is the number plus one, so an empty slot has 0
-
-Bytes = NDArray[np.uint8]
-Word = np.uint64
 
 _OK, _MALFORMED, _TOO_MANY = range(3)
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5  # wire types
@@ -31,9 +26,6 @@ _SERIES_1, _FAMILY, _SYMBOL, _SERIES_2 = (number << 3 | _BYTES for number in (1,
 _LABELS, _SAMPLE, _HISTOGRAM, _EXEMPLAR, _METADATA = (number << 3 | _BYTES for number in range(1, 6))
 _UNPACKED_REFERENCE = _TYPE = 1 << 3 | _VARINT
 _VALUE, _TIMESTAMP = 1 << 3 | _FIXED64, 2 << 3 | _VARINT
-
-# Senders cannot know it, and so cannot choose labels that share a digest or crowd one part of the table.
-_SEED = np.array([secrets.randbits(64), secrets.randbits(64)], np.uint64)
 
 
 class TooLargeError(ValueError):
@@ -58,7 +50,7 @@ def scan(data: bytes, version: int) -> Scan:
     most = len(data) // 2  # a field takes two bytes or more
     digests, samples = np.empty(min(most, MAX_SERIES), DIGEST), np.empty(min(most, MAX_SAMPLES), SAMPLE)
     symbols, totals = np.empty(min(most, MAX_SYMBOLS) if version == 2 else 0, DIGEST), np.zeros(1, _TOTALS)
-    outcome = _scan(np.frombuffer(data, np.uint8), version, _SEED, symbols, digests, samples, totals)
+    outcome = _scan(np.frombuffer(data, np.uint8), version, SEED, symbols, digests, samples, totals)
     if outcome == _MALFORMED:
         raise ValueError(f"it is not a protobuf message of remote write {version}.0")
     if outcome == _TOO_MANY:
@@ -76,52 +68,6 @@ def compile_scanner() -> None:
     table.put(digests, table.get(digests))
 
 
-class DigestTable:
-    """A hash table from digests to numbers, which takes whole columns at once."""
-
-    def __init__(self) -> None:
-        self._slots, self._count = np.zeros(1024, _SLOT), 0
-
-    def __len__(self) -> int:
-        return self._count
-
-    def get(self, digests: Records) -> NDArray[np.int32]:
-        """-1 for one that is not in the table."""
-        numbers = np.empty(len(digests), np.int32)
-        _get(self._slots, digests, numbers)
-        return numbers
-
-    def put(self, digests: Records, numbers: NDArray[np.int32]) -> None:
-        entries = np.empty(len(digests), _SLOT)
-        entries["low"], entries["high"], entries["entry"] = digests["low"], digests["high"], numbers + 1
-        self._count += len(entries)
-        if 2 * self._count > len(self._slots):  # at least half stays empty, so that every search ends soon
-            old, self._slots = self._slots, np.zeros(2 << self._count.bit_length(), _SLOT)
-            _put(self._slots, old)
-        _put(self._slots, entries)
-
-
-@checked_kernel
-def _find_slot(slots: Records, low: Word, high: Word) -> int:
-    at = np.int64(low >> Word(1)) & (len(slots) - 1)
-    while slots[at].entry and (slots[at].low != low or slots[at].high != high):
-        at = (at + 1) & (len(slots) - 1)
-    return int(at)
-
-
-@checked_kernel
-def _get(slots: Records, digests: Records, numbers: NDArray[np.int32]) -> None:
-    for i in range(len(digests)):
-        numbers[i] = slots[_find_slot(slots, digests[i].low, digests[i].high)].entry - 1
-
-
-@checked_kernel
-def _put(slots: Records, entries: Records) -> None:
-    for i in range(len(entries)):
-        if entries[i].entry:
-            slots[_find_slot(slots, entries[i].low, entries[i].high)] = entries[i]
-
-
 @checked_kernel
 def _varint(data: Bytes, at: int, end: int) -> tuple[Word, int]:
     """The number at `at` and the position after it, which is -1 if it is cut short or overlong."""
@@ -132,15 +78,6 @@ def _varint(data: Bytes, at: int, end: int) -> tuple[Word, int]:
         if byte < 128:
             return value, at + size + 1
     return value, -1
-
-
-@checked_kernel
-def _word(data: Bytes, at: int, size: int) -> Word:
-    """Up to eight bytes, little-endian. An unsigned index saves Numba's check for a negative one."""
-    word = Word(0)
-    for i in range(size):
-        word |= Word(data[Word(at) + Word(i)]) << Word(8 * i)
-    return word
 
 
 @checked_kernel
@@ -160,28 +97,10 @@ def _field(data: Bytes, at: int, end: int) -> tuple[int, Word, int, int]:
     elif wire_type == _VARINT:
         value, stop = _varint(data, start, end)
     elif wire_type == _FIXED64 and end - start >= 8:
-        value, stop = _word(data, start, 8), start + 8
+        value, stop = word_at(data, start, 8), start + 8
     elif wire_type == _FIXED32 and end - start >= 4:
         stop = start + 4
     return int(np.int64(tag)), value, start, stop
-
-
-@checked_kernel
-def _mix(low: Word, high: Word, word: Word) -> tuple[Word, Word]:
-    """Add a word to a digest. Each multiplication carries changes up, and each shift brings them down."""
-    low = (low ^ word) * Word(0x9E3779B97F4A7C15)
-    high = (high + word) * Word(0xD6E8FEB86659FD93)
-    return low ^ (low >> Word(32)) ^ (high >> Word(47)), high ^ (high >> Word(29))
-
-
-@checked_kernel
-def _digest(low: Word, high: Word, data: Bytes, start: int, stop: int) -> tuple[Word, Word]:
-    low, high = _mix(low, high, Word(stop - start))
-    if stop - start < 8:
-        return _mix(low, high, _word(data, start, stop - start))
-    for at in range(start, stop - 8, 8):
-        low, high = _mix(low, high, _word(data, at, 8))
-    return _mix(low, high, _word(data, stop - 8, 8))
 
 
 @checked_kernel
@@ -189,9 +108,9 @@ def _add_symbol(low: Word, high: Word, symbols: Records, reference: Word) -> tup
     """A reference past the symbols gives a digest that no valid series has. Decoding then refuses it."""
     reference &= Word(0xFFFFFFFF)  # the field is a uint32
     if reference >= Word(len(symbols)):
-        return _mix(high, low, reference)
-    low, high = _mix(low, high, symbols[reference].low)
-    return _mix(low, high, symbols[reference].high)
+        return mix(high, low, reference)
+    low, high = mix(low, high, symbols[reference].low)
+    return mix(low, high, symbols[reference].high)
 
 
 @checked_kernel
@@ -236,7 +155,7 @@ def _scan_series(
             well_formed = start >= 0
         elif version == 1:
             if tag == _LABELS:
-                low, high = _digest(low, high, data, start, at)
+                low, high = add_bytes(low, high, data, start, at)
         elif tag in (_LABELS, _UNPACKED_REFERENCE):
             while 0 <= start < at:
                 value, start = _varint(data, start, at)
@@ -249,8 +168,8 @@ def _scan_series(
             total.exemplars += tag == _EXEMPLAR
         if not well_formed:
             return _MALFORMED
-    low, high = _mix(low, high, declared)
-    digests[total.series].low, digests[total.series].high = _mix(low, high, Word(version))
+    low, high = mix(low, high, declared)
+    digests[total.series].low, digests[total.series].high = mix(low, high, Word(version))
     total.series += 1
     return _OK
 
@@ -273,7 +192,7 @@ def _scan(
         if tag == _SYMBOL:
             if count == len(symbols):
                 return _TOO_MANY
-            symbols[count].low, symbols[count].high = _digest(seed[0], seed[1], data, start, at)
+            symbols[count].low, symbols[count].high = add_bytes(seed[0], seed[1], data, start, at)
             count += 1
     at, known = 0, symbols[:count]
     while at < len(data):

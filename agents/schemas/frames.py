@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offkilter.agents.schemas.controls import Control
+from offkilter.agents.schemas.packed_keys import PackedKeys
 from offkilter.agents.schemas.readings import Readings
 from offkilter.agents.schemas.versions import Versioned, decoder
 from offkilter.models.kernel import Ints, Records, kernel
@@ -52,10 +53,16 @@ class Frame(Versioned, tag="frame"):
     """Readings of the devices that belong to one readings partition."""
 
     origins: list[Origin]
-    keys: list[bytes]
-    """Packed series."""
+    keys: Sequence[bytes]
+    """Packed series. In a frame that was decoded, they are `PackedKeys`."""
     rows: bytes
     """An array of `ROW`."""
+
+
+class _RawFrame(Versioned, tag="frame"):
+    origins: list[Origin]
+    keys: msgspec.Raw
+    rows: bytes
 
 
 class SourceProgress(msgspec.Struct):
@@ -98,7 +105,15 @@ class ControlRecord(Versioned, tag="control"):
 
 
 encode = msgspec.msgpack.Encoder().encode
-decode = decoder(Frame | Watermarks | ControlRecord, "a record in the readings topic")
+_decode = decoder(_RawFrame | Watermarks | ControlRecord, "a record in the readings topic")
+
+
+def decode(value: bytes) -> Frame | Watermarks | ControlRecord:
+    """Raises `ValueError` for damage, and `NewerVersionError`."""
+    entry: _RawFrame | Watermarks | ControlRecord = _decode(value)
+    if isinstance(entry, _RawFrame):
+        return Frame(entry.origins, PackedKeys.read(entry.keys), entry.rows)
+    return entry
 
 
 def partition_of(device: str, partitions: int) -> int:

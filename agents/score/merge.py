@@ -1,9 +1,13 @@
 """Merges the readings of all source partitions into one order, and drops those that ingest wrote twice."""
 
+from collections.abc import Sequence
+from typing import cast
+
 import msgspec
 import numpy as np
 
 from offkilter.agents.schemas.frames import HOLD, NO_POSITION, ROW, Frame, Origin, SourceProgress, Watermarks
+from offkilter.agents.schemas.packed_keys import PackedKeys
 from offkilter.agents.score.reorder_buffer import ReorderBuffer
 from offkilter.models.kernel import Ints, Records, kernel
 from offkilter.models.options import MINUTE
@@ -46,23 +50,22 @@ class SourceMerger:
             self.origins, self._seen.tolist(), self._sources, self._listed, keys, rows.tobytes()
         )
 
-    def add_frames(self, frames: list[Frame]) -> tuple[list[bytes], Records, int]:
+    def add_frames(self, frames: list[Frame]) -> tuple[Sequence[bytes], Records, int]:
         """Returns the keys and rows to score now, and how many redelivered readings were dropped."""
-        keys: list[bytes] = []
+        keys = PackedKeys.join([cast(PackedKeys, frame.keys) for frame in frames])
         rows = np.frombuffer(bytearray().join([frame.rows for frame in frames]), ROW)
-        start = kept = flags = 0
+        start = kept = flags = first_key = 0
         for frame in frames:
             numbers = np.array([self._number(origin) for origin in frame.origins], np.int64)
             end = start + len(frame.rows) // ROW.itemsize
             kept, own = _drop_redelivered(
-                rows, start, end, kept, len(keys), len(frame.keys), numbers, self._seen
+                rows, start, end, kept, first_key, len(frame.keys), numbers, self._seen
             )
-            keys += frame.keys
-            start, flags = end, flags | own
+            start, flags, first_key = end, flags | own, first_key + len(frame.keys)
         repeats, rows = len(rows) - kept, rows[:kept]
         if flags & HOLD:
             held = rows["flags"] & HOLD > 0
-            self.buffer.add(keys, rows.compress(held))
+            self.buffer.add(list(keys), rows.compress(held))
             rows = rows.compress(~held)
         return keys, rows, repeats
 

@@ -103,21 +103,21 @@ class PartitionProcessor:
         for position, value in enumerate(values):
             try:
                 entry = frames.decode(value)
-                if type(entry) is frames.Frame and len(entry.rows) % frames.ROW.itemsize:
+                if isinstance(entry, frames.Frame) and len(entry.rows) % frames.ROW.itemsize:
                     raise ValueError("a frame's rows are cut short")
             except ValueError as error:
                 results.unreadable.append((position, str(error)))
                 continue
-            if type(entry) is frames.Frame:
+            if isinstance(entry, frames.Frame):
                 if self._overlap:
                     results.outcomes["duplicate"] += self._overlap.drop_repeats(entry)
                 pending.append(entry)
                 continue
             self._process_frames(pending, results)
             pending = []
-            if type(entry) is frames.Watermarks and entry.rules:
+            if isinstance(entry, frames.Watermarks) and entry.rules:
                 self._change_rules(self._engines.resolve(entry.rules), results)
-            elif type(entry) is frames.Watermarks:
+            elif isinstance(entry, frames.Watermarks):
                 self._process_watermarks(entry, results)
             elif (given := _occasion_of(entry.control)) not in self._controls:
                 self._controls = [*self._controls, given][-_REMEMBERED_CONTROLS:]
@@ -158,7 +158,7 @@ class PartitionProcessor:
                 anomaly.backfill = watermark < self.merger.history_end
             self._collect(output, results)
 
-    def _score(self, keys: list[bytes], rows: Records, results: ProcessorOutput) -> None:
+    def _score(self, keys: Sequence[bytes], rows: Records, results: ProcessorOutput) -> None:
         if not len(rows):
             return
         if results.first is None and (sent := int(rows["sent"][0])):

@@ -3,19 +3,21 @@
 import sys
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
 
+from offkilter.agents.digests import DigestTable
 from offkilter.agents.engine.output import Refusal
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.engine.state.resolved_rules import ResolvedRules
 from offkilter.agents.memory_budget import MIB, series_memory
 from offkilter.agents.schemas.controls import Selector
 from offkilter.agents.schemas.labels import TYPE_LABEL
+from offkilter.agents.schemas.packed_keys import PackedKeys
 from offkilter.agents.schemas.readings import Labels, Readings, Series, pack_series, unpack_series
 from offkilter.agents.schemas.records import to_datetime
 from offkilter.models.kernel import Ints
@@ -71,6 +73,7 @@ class SeriesIndex:
         self._count = 0
         self._renamed: set[int] = set()
         self._rows: dict[bytes, int] = {}  # only keys that leave their series' labels as they are
+        self._rows_by_digest = DigestTable()  # some of the same; it is cleared when `_rows` loses a key
         self._ignored: list[bytes] = []
         self._ignored_bytes = 0
         # For a series whose labels changed in this batch: the positions, and its packed names from each on.
@@ -121,7 +124,7 @@ class SeriesIndex:
         if row == len(self.series):
             self.series.append(None)
             self._occupancies.append(0)
-        self._rows.pop(pack_series((series[0], series[1], ())), None)
+        self._forget(pack_series((series[0], series[1], ())))
         series = self._list(row, series, rule_id)
         self.devices.setdefault(series[0], {})[series[1]] = row
         self._count += 1
@@ -146,7 +149,7 @@ class SeriesIndex:
         if len(keys) > len(readings):  # as from a file, whose every batch lists all its series
             used, index = np.unique(readings.index, return_inverse=True)
             keys = [keys[number] for number in used.tolist()]
-        by_key = np.fromiter(map(self._rows.get, keys, repeat(UNKNOWN)), np.int64, len(keys))
+        by_key = self._known_rows(keys)
         rows = by_key.take(index)
         if rows[rows.argmin()] >= 0:  # `min` takes longer to call
             return Lookup(rows)
@@ -174,6 +177,22 @@ class SeriesIndex:
     def end_batch(self) -> None:
         """Forget the earlier labels that `as_of` gives."""
         self._histories = {}
+
+    def _known_rows(self, keys: Sequence[bytes]) -> Ints:
+        """Each key's entry in `_rows`, or UNKNOWN."""
+        if not isinstance(keys, PackedKeys):
+            return np.fromiter(map(self._rows.get, keys, repeat(UNKNOWN)), np.int64, len(keys))
+        rows = self._rows_by_digest.get(keys.digests)
+        if len(missing := (rows == UNKNOWN).nonzero()[0]):
+            rows[missing] = self._known_rows(list(map(list(keys).__getitem__, missing.tolist())))
+            found = missing[rows[missing] != UNKNOWN]
+            found = found[np.unique(keys.digests["low"][found], return_index=True)[1]]
+            self._rows_by_digest.put(keys.digests.take(found), rows[found])
+        return rows.astype(np.int64)
+
+    def _forget(self, key: bytes) -> None:
+        if self._rows.pop(key, None) is not None and len(self._rows_by_digest):
+            self._rows_by_digest = DigestTable()
 
     def _find_or_add(self, key: bytes, most: int, added: list[tuple[int, int]], relabelled: set[int]) -> int:
         """The row for a key that was not known when the batch began, or the reason why it has none."""
@@ -214,7 +233,7 @@ class SeriesIndex:
         if self._ignored_bytes > _IGNORED_BYTES:
             for old in self._ignored:
                 if self._rows.get(old) == IGNORED:
-                    del self._rows[old]
+                    self._forget(old)
             self._ignored, self._ignored_bytes = [], 0
         self._ignored.append(key)
         self._ignored_bytes += _ENTRY_BYTES + len(key)
@@ -251,7 +270,7 @@ class SeriesIndex:
     def _unlist(self, row: int) -> Series:
         series = self.at(row)
         for labels in _same_labels(series):
-            self._rows.pop(pack_series((series[0], series[1], labels)), None)
+            self._forget(pack_series((series[0], series[1], labels)))
         self.occupancy -= self._occupancies[row]
         return series
 

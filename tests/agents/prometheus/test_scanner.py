@@ -2,15 +2,17 @@
 
 import random
 import struct
+import sys
 
 import numpy as np
 import pytest
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+from offkilter.agents.digests import DigestTable
 from offkilter.agents.prometheus import scanner
 from offkilter.agents.prometheus.messages import request_class
-from offkilter.agents.prometheus.scanner import DigestTable, TooLargeError, scan
+from offkilter.agents.prometheus.scanner import TooLargeError, scan
 from tests.agents.prometheus.senders import STALE, field, message, node, varint
 
 ROUNDS = 15_000
@@ -84,9 +86,10 @@ def has_group(parsed):
 @pytest.mark.parametrize("version", [1, 2])
 def test_no_index_is_out_of_bounds(version, monkeypatch):
     """As plain Python, where NumPy checks every index that the compiled kernels take on trust."""
-    for name, value in list(vars(scanner).items()):
-        if hasattr(value, "py_func"):
-            monkeypatch.setattr(scanner, name, value.py_func)
+    for module in scanner, sys.modules[DigestTable.__module__]:
+        for name, value in list(vars(module).items()):
+            if hasattr(value, "py_func"):
+                monkeypatch.setattr(module, name, value.py_func)
     plain = scanner._scan
 
     def with_fields_as_attributes(*arguments):
