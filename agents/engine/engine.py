@@ -41,7 +41,7 @@ from offkilter.agents.schemas.records import Anomaly, Forecast, to_micros
 from offkilter.models.errors import OffkilterError
 from offkilter.models.kernel import Ints
 
-CHUNK = 30_000  # readings scored together, whose working arrays take about a kilobyte each
+CHUNK = 24_000  # readings scored together, about a megabyte of frames. Their working arrays take 1.5 KB each
 
 
 class Engine:
@@ -64,7 +64,7 @@ class Engine:
             raise OffkilterError(problems[0])
         # glibc holds on to freed memory up to twice the largest block that it has freed. Freeing a large one
         # now saves each batch from faulting its working arrays in again.
-        np.empty(CHUNK * 1024, np.uint8)
+        np.empty(CHUNK * 1280, np.uint8)
         settings = settings.model_copy(
             update={"rules": [*rules_for_derived_series(settings), *settings.rules]}
         )
