@@ -34,7 +34,7 @@ LEFT_OUT = 0.04  # the chance that each scorer is absent from a bag, as users ch
 # The weight of a series, by its source, and of a false alarm in it against a miss.
 SERIES_WEIGHTS = {"healthy": 0.7, "generated": 0.12, "put-in": 0.25, "labelled": 0.7, "varied": 0.5}
 FALSE_WEIGHTS = {"healthy": 1.0, "generated": 0.8, "put-in": 0.15, "labelled": 0.25, "varied": 0.25}
-NAB_MISS, NAB_FALSE = 4.0, 0.1  # in NAB's own score a miss is dear, and a false alarm cheap
+NAB_MISS, NAB_FALSE = 6.0, 0.1  # in NAB's own score a miss is dear, and a false alarm cheap
 
 _FORMULA_STARTS = (
     {"constant": 0.2, "tail": 0.5, "highest": 0.6, "third": 0.5, "youth": 1.5, "immaturity": 0.5},
