@@ -24,8 +24,8 @@ from offkilter.models.kernel import Ints
 
 UNKNOWN, IGNORED, TOO_MANY_SERIES, TOO_MANY_METRICS = -1, -2, -3, -4  # in place of a row
 _IGNORED_BYTES = 4 * MIB  # of keys that are remembered, so that ignored series cost little time
-# Measured: Python's objects for a series, for each of its labels, and for an entry of a dictionary.
-_SERIES_BYTES, _LABEL_BYTES, _ENTRY_BYTES = 1000, 170, 100
+# Measured: Python's objects for a series (with its digest), for each label, and for an entry of a dictionary.
+_SERIES_BYTES, _LABEL_BYTES, _ENTRY_BYTES = 1100, 170, 100
 
 
 @dataclass(frozen=True, slots=True)
