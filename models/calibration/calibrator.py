@@ -1,6 +1,6 @@
 """The interface between the engine and calibration: scorers' proposals go in, and scores come out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -43,10 +43,16 @@ class Calibrator:
             name: scorer.statistics if scorer.threshold is None else () for name, scorer in scorers.items()
         }
         own = [(name, statistic) for name, statistics in self._statistics.items() for statistic in statistics]
-        self._limits = {key: self._weights.of_limit(*key) for key in own}
         # The network knows only the default scorers. Any other's evidence goes to a spare line.
         known = self._weights.statistics
-        self._lines = {key: known.index(key) if key in known else len(known) for key in own}
+        self._thresholds: dict[str, list[tuple[str, int, Callable[..., None]]]] = {
+            name: [] for name in scorers
+        }
+        """Each scorer's statistics, with their lines of the evidence and the functions that score them."""
+        for name, statistic in own:
+            line = known.index((name, statistic)) if (name, statistic) in known else len(known)
+            run = thresholds.adaptive_scorer(STATISTICS[statistic], self._weights.of_limit(name, statistic))
+            self._thresholds[name].append((statistic, line, run))
         self._owners = np.array(
             [list(scorers).index(key[0]) if key in own else -1 for key in known], np.int64
         )
@@ -97,29 +103,19 @@ class Calibrator:
         """The scores before the network corrects them, and the evidence that it takes.
 
         `terms` is indexed [statistic, step, term], and has no steps unless training wants it filled in.
+        The evidence of a statistic that no scorer here has is left unset.
         """
         suppressions = np.zeros(len(steps), SUPPRESSION)
         if self._seasonal:
             seasonal = proposals[list(self._scorers).index(self._seasonal)]
             find_suppressions(shared["season"], steps, seasonal, suppressions)
         results = all_nan(CALIBRATED_SCORE, *proposals.shape)
-        evidence = np.zeros((len(self._owners) + 1 if self._lines else 0, len(steps)), network.EVIDENCE)
+        evidence = np.empty((len(self._owners) + 1, len(steps)), network.EVIDENCE)
         for (name, scorer), own, scores in zip(self._scorers.items(), proposals, results, strict=True):
             if not self._statistics[name]:
                 limit, configured = scorer.threshold or scorer.limit, scorer.threshold is not None
                 thresholds.score_fixed(own, limit, configured, suppressions, scores)
-            for statistic in self._statistics[name]:
-                line, weights = self._lines[name, statistic], self._limits[name, statistic]
-                states = by_scorer[name][statistic]
-                thresholds.score_adaptive(
-                    STATISTICS[statistic],
-                    weights,
-                    states,
-                    steps,
-                    own,
-                    suppressions,
-                    scores,
-                    evidence[line],
-                    terms[line],
-                )
+            states = by_scorer[name]
+            for statistic, line, run in self._thresholds[name]:
+                run(states[statistic], steps, own, suppressions, scores, evidence[line], terms[line])
         return results, evidence

@@ -52,6 +52,12 @@ class Network(NamedTuple):
 
 
 @kernel
+def clear(evidence: Record) -> None:
+    evidence.size = evidence.limit = evidence.least = evidence.most = 0.0
+    evidence.p90 = evidence.p99 = evidence.record = 0.0
+
+
+@kernel
 def describe(evidence: Records, i: int, step: Record, view: Record, past: Record, inputs: Float32s) -> None:
     """Fill in the network's inputs for step `i`. None of them has a unit.
 
@@ -138,6 +144,9 @@ def correct(
             highest = results[scorer, i].score if results[scorer, i].score > highest else highest
         if highest <= GATE:
             continue
+        for k in range(len(owners)):
+            if owners[k] < 0:
+                clear(evidence[k, i])
         describe(evidence, i, step, views[i], all_episodes[step.row], inputs)
         _activate(network, inputs, units)
         # Training leaves aftermaths out, so there the network may only lower a score.

@@ -83,7 +83,7 @@ def follow_cadence(tail: Record, cadence: float) -> None:
 def add_to_block(tail: Record, signal: float) -> bool:
     """Count one reading. Returns whether it fills the block, which must then be closed."""
     size, side = min(abs(signal), LARGEST), int(signal < 0)
-    tail.highest[side] = max(tail.highest[side], size)
+    tail.highest[side] = max(tail.highest[side], np.float32(size))  # in one type, it needs no branch
     tail.over_p90 += size > tail.p90
     tail.over_p99 += size > tail.p99
     tail.filled += 1

@@ -1,12 +1,13 @@
 """Scores each statistic of a scorer's errors against its limit, and learns the series' own sizes of it."""
 
 import math
-from functools import cache
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from offkilter.models.calibration.limits import TERMS, Terms, noise_terms, set_limits, tail_terms
-from offkilter.models.calibration.network import GATE
+from offkilter.models.calibration.network import GATE, clear
 from offkilter.models.calibration.statistics import Statistic
 from offkilter.models.calibration.tail_statistics import (
     BLOCK,
@@ -90,6 +91,7 @@ def _score_errors(
     threshold, terms = thresholds[0], np.zeros(len(TERMS), np.float32)
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
+        clear(evidence[i])
         error = proposal.surprise * proposal.spread
         if not math.isfinite(error):
             continue
@@ -144,6 +146,7 @@ def _score_means(
     memory, rate = threshold.memory, 1 / threshold.memory
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
+        clear(evidence[i])
         error = proposal.surprise * proposal.spread
         if not math.isfinite(error):
             continue
@@ -210,6 +213,7 @@ def _score_stretches(
     threshold, terms = thresholds[0], np.zeros(len(TERMS), np.float32)
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
+        clear(evidence[i])
         size = proposal.surprise * proposal.spread
         if proposal.spread == 0:
             _keep_worst(results[i], 0.0, 0.0, threshold.memory, math.inf, math.inf)
@@ -230,25 +234,10 @@ def _score_stretches(
             set_limits(weights, tail, step.cadence, terms)
 
 
-@cache
-def _as_array(statistic: Statistic, spreads: float) -> Records:
-    """An array of one, which Numba passes to a kernel far quicker than a tuple or a lone record."""
-    return np.array([(*statistic, spreads)], THRESHOLD)
+def adaptive_scorer(statistic: Statistic, weights: tuple[Terms, float]) -> Callable[..., None]:
+    """A function of `states, steps, proposals, suppressions, results, evidence, all_terms`.
 
-
-def score_adaptive(
-    statistic: Statistic,
-    weights: tuple[Terms, float],
-    states: Records,
-    steps: Records,
-    proposals: Records,
-    suppressions: Records,
-    results: Records,
-    evidence: Records,
-    all_terms: Terms,
-) -> None:
-    """Score each error, merge the score into `results`, fill in `evidence`, and learn from the error.
-
+    It scores each error, merges the score into `results`, fills in `evidence`, and learns from the error.
     `all_terms` is empty, except in training: then its line for each step gets the terms of that step's limit.
     """
     run = (
@@ -259,17 +248,8 @@ def score_adaptive(
         else _score_means
     )
     formulas, spreads = weights
-    run(
-        _as_array(statistic, spreads),
-        formulas,
-        states,
-        steps,
-        proposals,
-        suppressions,
-        results,
-        evidence,
-        all_terms,
-    )
+    # Numba passes an array of one to a kernel far quicker than a tuple or a lone record.
+    return partial(run, np.array([(*statistic, spreads)], THRESHOLD), formulas)
 
 
 @kernel

@@ -4,6 +4,8 @@ The series is cut into legs at its turning points. Legs are compared by the read
 middle half of the range, which leaves out any rest at either end.
 """
 
+import numpy as np
+
 from offkilter.models.kernel import SMALLEST, Record, kernel, record
 from offkilter.models.kinds import precedent
 from offkilter.models.kinds.precedent import PRECEDENT
@@ -94,7 +96,7 @@ def follow(saw: Record, value: float, time: int, low: float, high: float) -> Non
     retreat.readings += 1
     retreat.middle += abs(2 * value - low - high) < (high - low) / 2
     retreat.travel += abs(value - saw.last)
-    retreat.jump = max(retreat.jump, abs(value - saw.last))
+    retreat.jump = max(retreat.jump, np.float32(abs(value - saw.last)))  # in one type, it needs no branch
     saw.last = value
     back = saw.heading * (saw.extreme - value)
     if back > REVERSAL * (high - low):

@@ -47,22 +47,25 @@ def combine_scores(
     is anomalous, that of the scorer with the highest score.
     """
     for i in range(len(steps)):
-        combined, row, value = all_combined[i], steps[i].row, steps[i].value
-        score, width, top, band = -1.0, np.inf, -1, -1
-        combined.season = 0.0
+        combined, row, value, scale = all_combined[i], steps[i].row, steps[i].value, threshold_scales[i]
+        for j in range(len(results) if scale != 1 else 0):
+            if calibrated[j]:
+                result = results[j, i]
+                result.score /= scale
+                result.below, result.above = result.below * scale, result.above * scale
+        score, width, top, band, season = -1.0, np.inf, -1, -1, 0.0
         for j in range(len(proposals)):
-            proposal, result, last = proposals[j, i], results[j, i], last_scores[row, j]
-            scale = threshold_scales[i] if calibrated[j] else 1.0
-            result.below, result.above = result.below * scale, result.above * scale
-            last.score = scores[j, i] = result.score / scale
-            last.below, last.above = result.below, result.above
+            proposal, result = proposals[j, i], results[j, i]
+            own_score, own_width = result.score, result.below + result.above
             if np.isfinite(proposal.season):
-                combined.season = proposal.season
-            if scores[j, i] > score:
-                score, top = scores[j, i], j
-            if result.below + result.above < width and np.isfinite(proposal.expected):
-                width, band = result.below + result.above, j
+                season = proposal.season
+            if own_score > score:
+                score, top = own_score, j
+            if (own_width < width) & np.isfinite(proposal.expected):
+                width, band = own_width, j
+            scores[j, i] = own_score
 
+        combined.season = season
         combined.top_scorer, combined.score = top, score if top >= 0 else np.nan
         combined.direction, combined.baseline, combined.tolerance = 1, np.nan, np.nan
         combined.sustained = combined.gradual = False
@@ -89,6 +92,9 @@ def combine_scores(
                 expected - results[band, i].below,
                 expected + results[band, i].above,
             )
-        base = combined.expected if band >= 0 else value
-        for j in range(len(proposals)):
-            last_scores[row, j].error = base - proposals[j, i].expected
+        if i + 1 == len(steps) or steps[i + 1].row != row:  # or the next step would overwrite them
+            base = combined.expected if band >= 0 else value
+            for j in range(len(proposals)):
+                last, result = last_scores[row, j], results[j, i]
+                last.score, last.below, last.above = result.score, result.below, result.above
+                last.error = base - proposals[j, i].expected
