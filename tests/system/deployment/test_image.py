@@ -90,7 +90,7 @@ def test_the_chart_s_pods_poll_once_and_text_once_without_compiling(image, start
         (backup,) = start(objects, cron["spec"]["jobTemplate"], claims={"backups": backups})
         (check,) = start(objects, helm_test, secrets=SECRETS)
         assert (backup.process.wait(300), check.process.wait(120)) == (0, 0)
-        assert "1 open incidents" in backup.process.output and len(list(backups.glob("*.backup"))) == 1
+        assert "1 open incident of" in backup.process.output and len(list(backups.glob("*.backup"))) == 1
         assert "Workers: 1 ingest, 1 score, 2 alert" in check.process.output
 
     assert len(twilio.texts) == 1 and "probe-1" in twilio.texts[0]
