@@ -37,6 +37,8 @@ _READ_FIRST = ("controls", "census")
 """A new leader reads these first, so that it knows every silence and label before it sends anything."""
 _INPUTS = (*_READ_FIRST, "forecasts", "inbox", "anomalies")
 """The topics that are read, in the order in which a fetch's batches are applied."""
+_FETCH_INTERVAL = 0.1
+"""Seconds. Each fetch ends in writes to Kafka, so a steady stream of records is taken in batches."""
 
 
 class _Leader(NamedTuple):
@@ -83,7 +85,7 @@ class AlertAgent(RebalanceListener):
                     await session.checkpoint()
                     PENDING.set(sum(queue.backlog for queue in pipeline.queues))
                     SITUATIONS.open = pipeline.situations.open_situations()
-                yield NextFetch()
+                yield NextFetch(_FETCH_INTERVAL)
 
     def reconfigure(self, settings: AlertSettings) -> None:
         """Change routes and channels. The leader saves its state and resumes from it, as in a handover."""

@@ -85,17 +85,10 @@ class Fetcher:
     ) -> list[Batch]:
         """The records from the brokers that answer first. Other requests stay open for the next call.
 
-        It waits up to a second for records, unless `wait` is false or `interrupt` completes.
+        It waits up to a second for records, unless `interrupt` completes. Without `wait`, it takes only the
+        answers that have come, and asks again at once so that the next call has some too.
         """
-        wanted: dict[int | None, dict[TopicPartition, int]] = defaultdict(dict)
-        for partition in partitions:
-            if partition in self.positions:
-                wanted[self.leader(partition)][partition] = self.positions[partition]
-        if wanted.pop(None, None):
-            self.client.force_metadata_update()
-        for node, offsets in wanted.items():
-            if node is not None and node not in self._requests:
-                self._requests[node] = asyncio.create_task(self._request(node, offsets))
+        self._ask(partitions)
         waits: list[asyncio.Future[Any]] = [*self._requests.values()]
         waits.append(interrupt or asyncio.get_running_loop().create_future())
         await asyncio.wait(waits, timeout=wait * 1.2 * _WAIT_MS / 1000, return_when=asyncio.FIRST_COMPLETED)
@@ -113,7 +106,21 @@ class Fetcher:
                             size += len(batch.data)
                     elif current and not answer[0]:  # its records are fetched again, but its lag is known now
                         self.ends[partition] = answer[1]
+        if not wait:
+            self._ask(partitions)
         return batches
+
+    def _ask(self, partitions: Collection[TopicPartition]) -> None:
+        """Send a request to each leader that has none open."""
+        wanted: dict[int | None, dict[TopicPartition, int]] = defaultdict(dict)
+        for partition in partitions:
+            if partition in self.positions:
+                wanted[self.leader(partition)][partition] = self.positions[partition]
+        if wanted.pop(None, None):
+            self.client.force_metadata_update()
+        for node, offsets in wanted.items():
+            if node is not None and node not in self._requests:
+                self._requests[node] = asyncio.create_task(self._request(node, offsets))
 
     async def _request(
         self, node: int, offsets: dict[TopicPartition, int]

@@ -38,6 +38,8 @@ COMMIT_SECONDS = 5
 _SLICE_SECONDS, _LIVE_BYTES = 0.02, 4 << 20
 _PARTITION_BYTES = 4 << 20  # of frames: up to 100,000 readings, which are scored without a pause
 _YIELD_BYTES = 20_000  # of frames: about a millisecond of work
+# A request to Kafka passes through several tasks, and so takes several turns of the event loop.
+_YIELD_TURNS = 8
 
 
 class ScoreAgent(RebalanceListener):
@@ -134,7 +136,8 @@ class ScoreAgent(RebalanceListener):
             self._publisher.add(batch, results)
             arrivals += [results.first] if results.first else []
             if len(batch.data) > _YIELD_BYTES:
-                await asyncio.sleep(0)  # let the HTTP server and the other agents run
+                for _ in range(_YIELD_TURNS):  # let the HTTP server and the other agents run
+                    await asyncio.sleep(0)
         return arrivals
 
     def _record_latency(self, arrivals: list[Arrival]) -> None:
