@@ -99,7 +99,8 @@ class Engine:
         self._sharder = Sharder(
             store, self._aggregation, self._series, self._devices, self._tracker, self._evictor
         )
-        self._closed_on_load: list[Anomaly] = []
+        self._anomalies: list[Anomaly] = []
+        """The records that go with the next output."""
         self._just_loaded = False
 
     def __len__(self) -> int:
@@ -109,11 +110,11 @@ class Engine:
     def process(self, readings: Readings, keep_scores: bool = False) -> Output:
         """The next readings of the log. With `keep_scores`, the output also has the scores of each."""
         aggregated = self._aggregation.add(readings)
-        output = self._score(aggregated.own, keep_scores)
+        output = self._score(aggregated.own, keep_scores, are_derived=False)
         output = self._aggregation.account_for(aggregated, output)
         if not self._partitioned and len(readings):  # a file is in order, so each reading is a watermark
             output.add(self._close_periods(int(readings.sent[-1]), keep_scores))
-        return self._track(output)
+        return self._complete(output)
 
     def advance(self, mark: int) -> Output:
         """A watermark: every reading sent before `mark` has been processed."""
@@ -127,7 +128,7 @@ class Engine:
         output.findings += self._series.thresholds.advance(mark) + self._series.late_uploads.advance(mark)
         silences, expired = self._timers.fire(mark)
         output.findings += silences + self._drop(expired, "evicted")
-        return self._track(output)
+        return self._complete(output)
 
     def finish(self, keep_scores: bool = False) -> Output:
         """The log has ended, as a file does. Close every period, and report series that had fallen silent."""
@@ -135,7 +136,7 @@ class Engine:
         end = self._timers.end_of_log()
         output.findings += self._series.thresholds.advance(end) + self._series.late_uploads.advance(NEVER)
         output.findings += self._timers.finish(end)
-        return self._track(output)
+        return self._complete(output)
 
     def control(self, control: Control) -> Output:
         """Apply a `relearn`, a `retire`, a `false_alarm`, or a `silence` as far as it concerns learning."""
@@ -146,7 +147,7 @@ class Engine:
         elif control.action == "retire":
             output.findings, emptied = self._aggregation.retire(control)
             output.findings += self._drop(sorted({*rows, *emptied}), "retired")
-        output = self._track(output)
+        output = self._complete(output)
         if control.action == "false_alarm" and (marked := control.incident) and (rows or marked.group):
             time = to_micros(marked.time) if marked.group else self._store.last_time(rows)
             closed = self._tracker.mark_false_alarm(marked, time)
@@ -236,13 +237,16 @@ class Engine:
 
         Incidents that no longer apply are closed, and their records come with the next output.
         """
-        self._closed_on_load += self._tracker.apply(self._sharder.load(data))
+        self._anomalies += self._tracker.apply(self._sharder.load(data))
         self._just_loaded = True
         while self._store.room() < 0 and self._evict():  # as after taking over another worker's partitions
             pass
 
-    def _score(self, readings: Readings, keep_scores: bool) -> Output:
-        """Find each reading's series, and score it. Where a new series has no room, make some and go on."""
+    def _score(self, readings: Readings, keep_scores: bool, are_derived: bool) -> Output:
+        """Find each reading's series, and score it. Where a new series has no room, make some and go on.
+
+        Findings are tracked as they come, because a device with an open incident is spared from eviction.
+        """
         output = Output.blank(len(readings), keep_scores)
         start, size, may_evict = 0, len(readings), True
         while start < len(readings):
@@ -250,6 +254,8 @@ class Engine:
             lookup = self._store.look_up(window, start, stop_when_full=may_evict)
             for part, at in self._score_found(window, lookup, start, keep_scores):
                 output.add(part, at)
+            self._track(list(map(_alone, output.findings)) if are_derived else output.findings)
+            output.findings = []
             start += len(lookup.rows)
             size = 2 * max(len(lookup.rows), 256)  # short, since lookups past the next eviction are wasted
             if len(lookup.rows) < len(window):
@@ -296,25 +302,25 @@ class Engine:
         """Score the derived readings. None was received, so only those that are refused are counted."""
         output = Output()
         for readings, comparisons in self._aggregation.close(mark):
-            scored = self._score(readings, keep_scores)
+            self._track(comparisons)
+            scored = self._score(readings, keep_scores, are_derived=True)
             for refusal in scored.refusals:
                 refusal.position = None
-            # When a period closes depends on watermarks, so its incidents have no fixed order among others.
-            scored.findings = [
-                structs.replace(each, alone=True) if isinstance(each, Firing) else each
-                for each in scored.findings
-            ]
-            output.findings += comparisons
             output.add(replace(scored, scored=0, duplicate=0, missing=0, ignored=0, rows={}))
             scores = Output(scored=scored.scored, scores=scored.scores, scorer_scores=scored.scorer_scores)
             output.derived.append((readings, scores))
         return output
 
-    def _track(self, output: Output) -> Output:
+    def _track(self, findings: list[Finding]) -> None:
         if self._recorder and self._just_loaded:
             self._recorder.resume(self._tracker)
-        output.anomalies = self._closed_on_load + self._tracker.apply(output.findings)
-        output.findings, self._closed_on_load, self._just_loaded = [], [], False
+        self._just_loaded = False
+        self._anomalies += self._tracker.apply(findings)
+
+    def _complete(self, output: Output) -> Output:
+        """Track its findings, and give it every record since the last output, with their evidence."""
+        self._track(output.findings)
+        output.anomalies, output.findings, self._anomalies = self._anomalies, [], []
         if self._recorder:
             output.evidence += self._recorder.publish(output.anomalies)
         return output
@@ -359,8 +365,13 @@ class Engine:
     def _evict(self) -> int:
         """Drop some series that were seen only once, and return how many. They have no incident to close."""
         rows = self._evictor.choose()
-        self._drop(rows, "evicted")
+        self._anomalies += self._tracker.apply(self._drop(rows, "evicted"))
         return len(rows)
 
     def _others(self) -> list["Engine"]:
         return [engine for engine in self._peers() if engine is not self]
+
+
+def _alone(finding: Finding) -> Finding:
+    """When a period closes depends on watermarks, so its incidents have no fixed order among others."""
+    return structs.replace(finding, alone=True) if isinstance(finding, Firing) else finding

@@ -7,7 +7,9 @@ from offkilter.agents import memory_budget
 from offkilter.agents.engine.engine import Engine
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.memory_budget import MIB
+from offkilter.agents.schemas.controls import Control
 from offkilter.agents.schemas.readings import Readings
+from offkilter.agents.schemas.records import to_datetime
 from offkilter.models.options import MINUTE
 from tests.agents.engine.streams import START, Run, engine, noise, restarted, run, series, ticks, together
 
@@ -53,6 +55,17 @@ def test_a_series_with_an_open_incident_is_not_evicted():
     target = engine({"range": {"max": 10}}, max_series=5)
     [opened] = target.process(together(series([99]), passers_by(50, start=START + 1))).anomalies
     assert target.incidents() == [opened]
+    assert target.describe("pump", "temp").incidents == [opened]
+
+
+def test_a_relearnt_series_that_was_evicted_comes_back_the_same_after_a_restart():
+    target = engine(max_series=5)
+    target.process(pump(start=START - 600 * MINUTE))
+    target.control(Control(id="1", action="relearn", time=to_datetime(START), device="pump"))
+    target.process(passers_by(50))
+    assert target.describe("pump", "temp") is None
+    other = restarted(target, max_series=5)
+    assert target.process(pump()).anomalies == other.process(pump()).anomalies != []
 
 
 def test_cuts_and_restarts_do_not_change_what_is_evicted():
