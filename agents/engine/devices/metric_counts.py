@@ -38,7 +38,9 @@ class MetricCounts:
         """The device's `later` newest metrics came after the finding."""
         device, metric, _ = finding.subject
         metrics = self._store.devices[device]
-        rows = islice(metrics.values(), len(metrics) - later)
+        rows = (
+            row for name, row in islice(metrics.items(), len(metrics) - later) if name not in self._derived
+        )
         if metric is None and not any(map(self._store.has_series_scorers, rows)):
             return 1
         return len(metrics) - later - sum(name in metrics for name in self._derived)

@@ -166,6 +166,22 @@ def test_mild_anomalies_are_withheld_only_if_metrics_are_also_scored_one_by_one(
     assert ([row_of(record) for record in opened(records)] == spikes) == all_open
 
 
+def test_a_derived_metric_with_scorers_does_not_withhold_its_devices_anomalies():
+    values, spikes = np.random.default_rng(0).normal(size=(2000, 8)), [1000, 1300, 1600, 1900]
+    values[spikes] = 0
+    values[spikes, 0] = 7
+    rule = Rule(counter=False).model_copy(update={"scorers": {"probe": Probe()}})
+    own_rule = {"match": {"metric": "total"}, "scorers": {"zscore": {"n_sigma": 1e9}}}
+    derived = [{"metric": "total", "formula": "b + c", "every": "1h"}]
+    readings = readings_of({"d": values})
+    for size in len(readings), 800:
+        engine = engine_with(rule, own_rule, derived=derived)
+        batches = (readings[at : at + size] for at in range(0, len(readings), size))
+        records = [record for batch in batches for record in engine.process(batch).anomalies]
+        assert engine.describe("d", "total").scorers.keys() == {"zscore"}
+        assert [row_of(record) for record in opened(records)] == spikes
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_only_the_dbn_finds_a_broken_relation(seed):
     healthy, values = devices.linear(np.random.default_rng(seed), 1000), broken(seed)
