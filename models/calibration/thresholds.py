@@ -254,11 +254,12 @@ def adaptive_scorer(statistic: Statistic, weights: tuple[Terms, float]) -> Calla
 
 @kernel
 def score_fixed(
-    proposals: Records, limit: float, configured: bool, suppressions: Records, results: Records
+    proposals: Records, limit: float, configured: bool, span: int, suppressions: Records, results: Records
 ) -> None:
     """Score against a fixed number of spreads.
 
-    A limit that the user `configured` gives the band, and is never suppressed.
+    A limit that the user `configured` is never suppressed. It gives the band, unless the scorer judges a
+    `span` of readings together.
     """
     for i in range(len(proposals)):
         proposal, result = proposals[i], results[i]
@@ -266,6 +267,6 @@ def score_fixed(
         result.score, result.size = abs(proposal.surprise) / limit, proposal.surprise * spread
         result.memory = 1.0 if configured else np.inf
         if configured:
-            result.below = result.above = limit * proposal.spread
+            result.below = result.above = math.inf if span else limit * proposal.spread
         elif suppressions[i].least < abs(result.size) < suppressions[i].most:
             result.score = 0.0

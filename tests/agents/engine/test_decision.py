@@ -98,6 +98,14 @@ def test_a_score_above_one_is_that_of_the_highest_scorer_and_agrees_with_the_ban
     assert not is_inside[scores["score"] > 1.5].any()
 
 
+def test_an_envelope_with_a_threshold_of_its_own_gives_no_band():
+    values = noise(2000, SEED)
+    values[1500] += 5
+    scores = run(values, rule={"scorers": {"extremes": {"n_sigma": 0.5}}}).scores[100:]
+    assert (scores["score"] > 0).any()
+    assert np.isnan(scores["upper"]).all()
+
+
 def test_training_computes_the_scores_that_the_engine_does(monkeypatch):
     monkeypatch.setattr(fitting, "INPUT_NOISE", 0.0)
     monkeypatch.setattr(fitting, "LEFT_OUT", 0.0)
