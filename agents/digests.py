@@ -64,7 +64,7 @@ def _put(slots: Records, entries: Records) -> None:
 
 
 @checked_kernel
-def word_at(data: Bytes, at: int, size: int) -> Word:
+def read_word(data: Bytes, at: int, size: int) -> Word:
     """Up to eight bytes, little-endian. An unsigned index saves Numba's check for a negative one."""
     word = Word(0)
     for i in range(size):
@@ -84,7 +84,7 @@ def mix(low: Word, high: Word, word: Word) -> tuple[Word, Word]:
 def add_bytes(low: Word, high: Word, data: Bytes, start: int, stop: int) -> tuple[Word, Word]:
     low, high = mix(low, high, Word(stop - start))
     if stop - start < 8:
-        return mix(low, high, word_at(data, start, stop - start))
+        return mix(low, high, read_word(data, start, stop - start))
     for at in range(start, stop - 8, 8):
-        low, high = mix(low, high, word_at(data, at, 8))
-    return mix(low, high, word_at(data, stop - 8, 8))
+        low, high = mix(low, high, read_word(data, at, 8))
+    return mix(low, high, read_word(data, stop - 8, 8))

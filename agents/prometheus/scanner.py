@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from offkilter.agents.digests import DIGEST, SEED, Bytes, DigestTable, Word, add_bytes, mix, word_at
+from offkilter.agents.digests import DIGEST, SEED, Bytes, DigestTable, Word, add_bytes, mix, read_word
 from offkilter.models.kernel import Records, checked_kernel, record
 
 MAX_SERIES, MAX_SAMPLES, MAX_SYMBOLS = 100_000, 500_000, 500_000  # Prometheus sends 2,000 samples at most
@@ -97,7 +97,7 @@ def _field(data: Bytes, at: int, end: int) -> tuple[int, Word, int, int]:
     elif wire_type == _VARINT:
         value, stop = _varint(data, start, end)
     elif wire_type == _FIXED64 and end - start >= 8:
-        value, stop = word_at(data, start, 8), start + 8
+        value, stop = read_word(data, start, 8), start + 8
     elif wire_type == _FIXED32 and end - start >= 4:
         stop = start + 4
     return int(np.int64(tag)), value, start, stop

@@ -10,7 +10,7 @@ from offkilter.agents.metrics.pipeline import CHECKPOINT_BYTES, CHECKPOINTS
 from offkilter.agents.score.checkpoints import to_parts
 from offkilter.agents.score.store import EngineStore, StorePartition
 
-# Checkpoints are taken in rounds. A round ends once it has serialised this much: about 10 ms of work.
+# Checkpoints are taken in rounds. A round serialises at least this much, if it is due: about 10 ms of work.
 _ROUND_BYTES = 2 << 20
 # Partitions tend to fall due together. So that scoring keeps up, the next round waits this many times as long
 # as the last one took.

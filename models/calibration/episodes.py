@@ -1,6 +1,8 @@
 """How often a series has been odd, and how lately. What is a fault in a calm series is a habit in another.
 
 A reading is odd by its series' own past alone, so that training need not know the limits that it is fitting.
+A worker skips the readings that are far under every limit, so in a bursty series it counts fewer episodes
+than training does. Counting those too is slower, and detects no better.
 """
 
 import math
@@ -29,7 +31,7 @@ def is_odd(evidence: Record) -> bool:
 
 @kernel
 def follow_episodes(episodes: Record, step: Record, odd: bool, inputs: NDArray[np.float32]) -> None:
-    """Take one reading, and fill in the network's `inputs`. Readings that cannot be odd may be skipped.
+    """Take one reading, and fill in the network's `inputs`.
 
     They are the logarithms of the readings since the last episode that is over, of the number of those
     episodes, and of the length of the one that is open.

@@ -107,9 +107,8 @@ class ColumnFamily(dict[str, Records]):
         super().__init__({name: np.zeros(1, dtype) for name, dtype in types.items()})
         self.version, self.basis, self._migrate = version, basis, migrate
         self.options = options
-        self._raw = {
-            name: raw(column) for name, column in self.items()
-        }  # a view takes longer than a few rows
+        self._raw = {name: raw(column) for name, column in self.items()}
+        """Each column as bytes. These views are kept, since making one costs more than copying a few rows."""
 
     @classmethod
     def of(cls, scorer: Scorer, types: Mapping[str, np.dtype[Any]]) -> Self:
