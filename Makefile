@@ -37,7 +37,7 @@ lint: .venv/.test ## Run ruff, mypy and import-linter
 chaos: .venv/.test .venv/.compiled ## Run the long tests that kill workers and brokers
 	$(BIN)/pytest --numprocesses 3 --dist worksteal -m chaos $(ARGS)
 
-benchmark: .venv/.compiled ## Measure Offkilter and its peers; ARGS=--help lists the rows
+benchmark: .venv/.test .venv/.compiled ## Measure Offkilter and its peers; ARGS=--help lists the rows
 	$(BIN)/python -m benchmarks $(ARGS)
 
 kafka: ## Run Apache Kafka on localhost:9092 until Ctrl-C
