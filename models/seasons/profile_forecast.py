@@ -147,6 +147,9 @@ def _close(profile: Record, floor: float) -> None:
         for at in range(24):
             if not math.isnan(profile.latest[at]):
                 profile.recent[at] = profile.yesterday[at] = profile.latest[at] - total / seen
+        # So far each daily shape is this day itself, so its running mean is the level's.
+        for shape in range(SHAPES - 1):
+            profile.means[shape] = profile.level - total / seen
         return
     change = mean - total / seen - profile.recent[first]
     if days > DAYS:
@@ -161,6 +164,19 @@ def _close(profile: Record, floor: float) -> None:
 
 
 @kernel
+def _follow_trend(profile: Record, mean: float) -> None:
+    """Update `rise` from the change since this hour of the day before, in which the daily shape cancels.
+
+    Learning it from the blend's errors would let it take the place of weights that are not yet known.
+    """
+    seen = 0
+    for at in range(24):
+        seen += not math.isnan(profile.latest[at])
+    slope = (mean - profile.latest[profile.start % 24]) * profile.hours / seen
+    profile.rise += (LEVEL_MEMORY * slope - profile.rise) / min(profile.updates, MEMORY // 4)
+
+
+@kernel
 def _fit_weights(profile: Record, mean: float, floor: float) -> None:
     """Ridge regression of the hour's mean on the shapes.
 
@@ -168,6 +184,7 @@ def _fit_weights(profile: Record, mean: float, floor: float) -> None:
     """
     hour, weights, moments = profile.start, profile.weights, profile.moments
     profile.updates += 1
+    _follow_trend(profile, mean)
     line = np.empty(SHAPES + 1)
     line[0], line[1] = profile.recent[hour % 24], profile.yesterday[hour % 24]
     line[2], line[3] = profile.this_hour[0], profile.this_hour[1]
@@ -176,7 +193,6 @@ def _fit_weights(profile: Record, mean: float, floor: float) -> None:
         line[i] -= profile.means[i]
         profile.means[i] += line[i] / LEVEL_MEMORY
         error -= weights[i] * line[i]
-    profile.rise += error / min(profile.updates, MEMORY // 4)
     profile.error += (abs(error) - profile.error) / min(profile.updates / 2 + 0.5, MEMORY / 2)
     unit = max(profile.error, floor)
     weight = 1 / max(1.0, abs(error) / (2 * unit))

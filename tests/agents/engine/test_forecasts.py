@@ -66,6 +66,17 @@ def test_forecasts_are_near_the_best_possible_and_intervals_hold_their_level(nam
     assert np.mean(inside) == pytest.approx(level, abs={0.8: 0.07, 0.95: 0.03}[level])
 
 
+@pytest.mark.parametrize("days", [2.5, 4, 8])
+def test_a_young_daily_wave_is_forecast_better_than_by_yesterday_wherever_it_began(days):
+    random, count = np.random.default_rng(3), int(days * 1440)
+    wave = 30 * np.sin(2 * np.pi * (np.arange(count + 360) / 1440 + random.uniform(size=(16, 1))))
+    lines, target = wave + gaussian(random, wave.shape), engine(forecasts={"publish": False})
+    target.process(fleet(lines[:, :count]))
+    values = {record.device: columns(record)[0] for record in target.forecast(360)}
+    for n, (truth, yesterday) in enumerate(zip(wave[:, count:], lines[:, count - 1440 :], strict=True)):
+        assert abs(values[f"d{n}"] - truth).mean() < abs(yesterday[:360] - truth).mean()
+
+
 @pytest.mark.parametrize("history", [300, 5000])
 @pytest.mark.parametrize("seed", range(4))
 def test_constant_plus_noise_stays_flat_for_28_days(history, seed):
