@@ -30,7 +30,9 @@ SOFTNESS = (0.3, 0.02)  # of the maximum over the statistics: first and last
 ANCHOR = 0.002  # pulls the limits' weights towards where they start
 HOPELESS = 0.07  # the chance that a fault cannot be seen in the evidence, which bounds its loss
 LIMITS_SHARE = 0.15  # of the loss is that of the limits alone, which scorers other than the defaults rely on
-LEFT_OUT = 0.04  # the chance that each scorer is absent from a bag, as users choose their own
+# Users choose their own scorers, so each may be absent from a bag. Some bags stand for a short list of them.
+LEFT_OUT = 0.04
+SHORT_SHARE, SHORT_LEFT_OUT = 0.1, 0.7
 # The weight of a series, by its source, and of a false alarm in it against a miss.
 SERIES_WEIGHTS = {"healthy": 0.7, "generated": 0.12, "put-in": 0.25, "labelled": 0.7, "varied": 0.5}
 FALSE_WEIGHTS = {"healthy": 1.0, "generated": 0.8, "put-in": 0.15, "labelled": 0.25, "varied": 0.25}
@@ -115,7 +117,8 @@ class Decision(nn.Module):
         limit = torch.maximum(limits.amin(-1), lowest)
         most = torch.maximum(limits[..., -1], lowest).masked_fill(~self.tracks_noise, math.inf)
         count = len(self.statistics)
-        is_absent = (torch.rand(len(size), 1, count) < LEFT_OUT)[..., self.owners]
+        left_out = torch.where(torch.rand(len(size), 1, 1) < SHORT_SHARE, SHORT_LEFT_OUT, LEFT_OUT)
+        is_absent = (torch.rand(len(size), 1, count) < left_out)[..., self.owners]
         size = size.masked_fill(is_absent, -20.0)
         own = (size - limit).clamp(network.LEAST_INPUT, network.MOST_INPUT).detach()
         groups = inputs[..., count : -network.OF_SERIES].unflatten(-1, (-1, count))

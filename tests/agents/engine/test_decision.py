@@ -109,6 +109,7 @@ def test_an_envelope_with_a_threshold_of_its_own_gives_no_band():
 def test_training_computes_the_scores_that_the_engine_does(monkeypatch):
     monkeypatch.setattr(fitting, "INPUT_NOISE", 0.0)
     monkeypatch.setattr(fitting, "LEFT_OUT", 0.0)
+    monkeypatch.setattr(fitting, "SHORT_SHARE", 0.0)
     torch.manual_seed(0)
     model = fitting.Decision()
     weights = DecisionWeights(model.bundle())
