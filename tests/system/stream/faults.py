@@ -189,7 +189,7 @@ class Faults:
         consumer.assign([TopicPartition(topic, number, OFFSET_END) for number in range(PARTITIONS)])
 
         def parts(seconds):
-            while message := consumer.poll(seconds):
+            while (message := consumer.poll(seconds)) is not None:  # a tombstone is falsy
                 if not message.error() and message.value():
                     yield msgspec.msgpack.decode(message.value())
 
