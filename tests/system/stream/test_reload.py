@@ -1,5 +1,6 @@
 """A worker takes a changed configuration with no rebalance, and a recovery gives the same records."""
 
+import json
 import signal
 
 import pytest
@@ -8,7 +9,7 @@ import yaml
 from deploy.processes import free_port, wait_for
 from tests.conftest import OFFKILTER
 from tests.system.stream.pipeline import Pipeline, Worker, by_id
-from tests.system.stream.spikes import FIXED, Spikes
+from tests.system.stream.spikes import DEVICES, FIXED, Spikes
 from tests.system.stream.test_backup import ALERTS, told
 
 
@@ -97,7 +98,12 @@ def test_kills_between_reloads_repeat_the_same_records(kafka, name, offkilter, s
             worker.process.kill()
             worker = start().wait_until_ready()
         load.wait_for_more()
-    wait_for(lambda: worker.metric("decoded_readings_total") and not worker.metric("lag_messages"), "the end")
+
+    def scored(device):
+        return json.loads(worker.get(f"/api/series/state?device={device}&metric=level"))["readings"]
+
+    # The lag can be zero while readings are on their way from the ingest role to the score role.
+    wait_for(lambda: all(scored(device) == load.steps for device in DEVICES), "every reading to be scored")
     assert worker.process.stop() == 0
     published = by_id(pipeline.records("anomalies"))  # it also checks that repeats are the same
 
