@@ -2,6 +2,7 @@
 
 import json
 from urllib.error import HTTPError
+from urllib.parse import urlencode
 from urllib.request import urlopen
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
@@ -34,6 +35,11 @@ class Worker:
     def partitions(self):
         """How many it is scoring."""
         return self.metric("partitions")
+
+    def readings(self, device, metric):
+        """How many this series' state has seen."""
+        names = urlencode({"device": device, "metric": metric})
+        return json.loads(self.get(f"/api/series/state?{names}"))["readings"]
 
     def ready(self):
         try:

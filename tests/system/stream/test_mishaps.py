@@ -1,6 +1,5 @@
 """What operators and retention do to topics."""
 
-import json
 import signal
 import time
 
@@ -18,7 +17,7 @@ def send(pipeline, seconds):
 def learnt(worker):
     """How many readings the series' state has seen."""
     worker.wait_until_ready()
-    return json.loads(worker.get("/api/series/state?device=tank&metric=level"))["readings"]
+    return worker.readings("tank", "level")
 
 
 def prepare(pipeline):

@@ -1,6 +1,5 @@
 """A worker takes a changed configuration with no rebalance, and a recovery gives the same records."""
 
-import json
 import signal
 
 import pytest
@@ -98,12 +97,8 @@ def test_kills_between_reloads_repeat_the_same_records(kafka, name, offkilter, s
             worker.process.kill()
             worker = start().wait_until_ready()
         load.wait_for_more()
-
-    def scored(device):
-        return json.loads(worker.get(f"/api/series/state?device={device}&metric=level"))["readings"]
-
     # The lag can be zero while readings are on their way from the ingest role to the score role.
-    wait_for(lambda: all(scored(device) == load.steps for device in DEVICES), "every reading to be scored")
+    wait_for(lambda: all(worker.readings(each, "level") == load.steps for each in DEVICES), "the last scores")
     assert worker.process.stop() == 0
     published = by_id(pipeline.records("anomalies"))  # it also checks that repeats are the same
 

@@ -6,7 +6,6 @@ import re
 import subprocess
 import time
 from pathlib import Path
-from urllib.parse import urlencode
 
 import numpy as np
 import pytest
@@ -101,8 +100,7 @@ def test_no_sample_is_lost_across_a_kill_and_bands_join_their_metrics(pipeline, 
         wait_for(lambda: scraped <= samples_in_kafka(pipeline), "every sample to be in Kafka")
 
         def readings(metric):
-            names = urlencode({"device": device, "metric": f"{metric}{{site=north}}"})
-            return json.loads(survivor.get(f"/api/series/state?{names}"))["readings"]
+            return survivor.readings(device, f"{metric}{{site=north}}")
 
         count = sum(("__name__", "node_load15") in labels for labels, _, _ in scraped)
         wait_for(lambda: readings("node_load15") == count, "every sample of a series to be scored once")
