@@ -18,6 +18,7 @@ HABITS = record(
     size="f4",  # the highest of the open excursion
     length="i2",
     is_unusual="?",  # it has gone past the habit
+    excused="f4",  # the last error, if it was large but allowed because the network was extrapolating
 )
 
 
@@ -42,10 +43,13 @@ def _is_past_habit(habits: Record) -> bool:
 
 @kernel
 def is_habitual(habits: Record, monitor: Record) -> bool:
-    """Follow the monitor for one row. Returns whether it is in an excursion like those that keep coming."""
-    if monitor.alarm_rows or monitor.ratio > RELEASE:
-        habits.size = min(max(monitor.size, habits.size), LARGEST)
-        habits.length = min(habits.length + (monitor.calm == 0), MOST_ROWS)
+    """Follow the monitor for one row. Returns whether it is in an excursion like those that keep coming.
+
+    An excused error counts too. Its excuse ends once the network's range has grown to take in the routine.
+    """
+    if monitor.alarm_rows or monitor.ratio > RELEASE or habits.excused:
+        habits.size = min(max(monitor.size, habits.excused, habits.size), LARGEST)
+        habits.length = min(habits.length + (monitor.calm == 0 or habits.excused > 0), MOST_ROWS)
         # An alarm outlasts its errors by some rows, and those are no reason to report it.
         habits.is_unusual |= monitor.over > 0 and _is_past_habit(habits)
         return habits.sizes[BRIEF_VISITS - 1] > 0 and not habits.is_unusual

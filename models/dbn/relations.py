@@ -8,7 +8,7 @@ import math
 from offkilter.models.dbn.monitor import LEAST_ROWS, observe
 from offkilter.models.dbn.network import reconstruct
 from offkilter.models.dbn.preparation import step_floor
-from offkilter.models.kernel import Floats, Record, Records, kernel
+from offkilter.models.kernel import LARGEST, Floats, Record, Records, kernel
 
 UNEXPLAINED = 0.1  # a metric is related if reconstruction leaves less than this share of its variance
 STEEPEST = 3.0  # standard deviations that a metric may move for each one of another, beyond the known range
@@ -37,8 +37,10 @@ def _check(
         if monitor.count
         else 0.0
     )
+    floor = step_floor(metric) + MISFIT * deviation
+    is_large = metric.related and abs(allowed) > threshold * math.sqrt(monitor.error_variance) + floor
+    metric.habits.excused = min(abs(allowed), LARGEST) if is_large else 0.0
     if monitor.alarm_rows or allowed != error - monitor.level:
-        floor = step_floor(metric) + MISFIT * deviation
         observe(monitor, error - allowed, threshold, floor, warm and metric.related, True)
 
 
