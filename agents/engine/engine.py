@@ -20,12 +20,12 @@ from offkilter.agents.engine.aggregation.stage import AggregationStage, Ranking,
 from offkilter.agents.engine.devices.metric_counts import MetricCounts
 from offkilter.agents.engine.devices.stage import DeviceStage
 from offkilter.agents.engine.forecasts.stage import ForecastStage
+from offkilter.agents.engine.incidents import probation
 from offkilter.agents.engine.incidents.evidence import EvidenceRecorder, evidence_families
 from offkilter.agents.engine.incidents.findings import Dropped, Finding, Firing, Reason
 from offkilter.agents.engine.incidents.thresholds import threshold_families
 from offkilter.agents.engine.incidents.tracker import IncidentTracker
 from offkilter.agents.engine.output import Output, SeriesView, Survey
-from offkilter.agents.engine.series import prometheus_targets
 from offkilter.agents.engine.series.stage import SeriesStage
 from offkilter.agents.engine.series.timers import Timers
 from offkilter.agents.engine.settings import EngineSettings
@@ -85,9 +85,7 @@ class Engine:
             partitioned,
             lambda: sum(other._aggregation.size_bytes for other in self._others()),
         )
-        self._tracker = tracker = IncidentTracker(
-            settings.rules, partial(prometheus_targets.is_in_first_day, store)
-        )
+        self._tracker = tracker = IncidentTracker(settings.rules, partial(probation.is_too_new, store))
         self._recorder = recorder = EvidenceRecorder(store) if record_evidence else None
         self._series = SeriesStage(
             settings, store, self._forecasts, tracker.silence_timeout, recorder, partitioned

@@ -7,6 +7,7 @@ breaches.py                           a forecast against a limit: breach
 faults.py                             the sensor itself: silent, clock, out_of_range
 tracker.py, magnitude.py              opening, peak, severity, updates, false alarms and closing
 urgency.py                            an anomaly that goes on getting worse is critical
+probation.py                          a new device needs more evidence to be critical
 corroboration.py                      a device with many metrics needs more evidence
 leaders.py                            one fault of a device as one incident: `part_of`
 

@@ -3,6 +3,8 @@
 from math import isfinite
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from offkilter.agents.engine.incidents.findings import Details, Finding, Firing, Peak, Resolved, name_of
 from offkilter.agents.engine.incidents.kind_faults import RUN_KINDS, KindFault, kind_fault
 from offkilter.agents.engine.incidents.magnitude import MUCH_WORSE
@@ -76,7 +78,7 @@ class Deviation(Firing, frozen=True, kw_only=True):
     transition: _Transition
 
     def continuing(self, last: Anomaly) -> Firing:
-        return _deviation(self.transition, last)
+        return replace(_deviation(self.transition, last), metrics=self.metrics)
 
     def needs_update(self, last: Anomaly) -> bool:
         """Whether this reading is much further from the old level than the peak last published."""

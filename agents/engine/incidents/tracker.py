@@ -127,9 +127,9 @@ class IncidentTracker:
     """Opens, updates and closes incidents. No other code makes an anomaly record."""
 
     def __init__(
-        self, rules: Sequence[Rule] = (), is_too_new: Callable[[Subject, int], bool] = lambda *_: False
+        self, rules: Sequence[Rule] = (), is_too_new: Callable[[Firing, float], bool] = lambda *_: False
     ) -> None:
-        """`is_too_new` says whether a subject is, at some time, too new for its score to make it critical."""
+        """`is_too_new` says whether a finding's subject is too new for some score to make it critical."""
         self._is_too_new = is_too_new
         self._rules = [rule for rule in rules if rule.severity]
         self.devices: dict[str, DeviceIncidents] = {}
@@ -202,7 +202,7 @@ class IncidentTracker:
         given = finding.severity or severity_of(self._rules, finding.subject, finding.kind)
         critical = given == "critical" if given else finding.critical or (worst.score or 0) >= CRITICAL
         if critical and not given and finding.is_statistical:
-            critical = not self._is_too_new(finding.subject, finding.time)
+            critical = not self._is_too_new(finding, worst.score or 0)
         critical |= last is not None and last.severity == "critical"
         record = Anomaly(
             id="",

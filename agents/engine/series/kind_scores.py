@@ -22,6 +22,7 @@ TRIVIAL_SHARE = 0.01
 # or if the series is untried, and the move is under this share of its level or starts from about zero.
 SMALL_SHARE, ABOUT_ZERO = 0.05, 10.0  # the second is in steps of the sensor
 TRIED_AGE, TRIED_HOURS = DAY, 4  # a series is untried until it is this old, and has moved in this many hours
+FIRST_READINGS = 60  # in these, any move of an untried series is trivial: a thermostat has yet to switch
 MOST_TRIVIAL = 0.95 * CRITICAL
 
 NUISANCE = record(time="i8", latest="f4", highest="f4", second="f4")
@@ -184,7 +185,8 @@ def _is_trivial(state: Record, step: Record, view: Record, combined: Record) -> 
         return True
     is_untried = step.count * step.cadence < TRIED_AGE or state.lively_hours < TRIED_HOURS
     from_zero = max(step.low, -step.high) <= ABOUT_ZERO * step.floor
-    return is_untried and (from_zero or view.fault == STRAY or move < SMALL_SHARE * abs(combined.baseline))
+    is_first = step.count < FIRST_READINGS or from_zero or view.fault == STRAY
+    return is_untried and (is_first or move < SMALL_SHARE * abs(combined.baseline))
 
 
 @kernel

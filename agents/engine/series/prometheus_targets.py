@@ -11,10 +11,9 @@ from offkilter.agents.engine.incidents import faults
 from offkilter.agents.engine.incidents.findings import Dropped, Finding, Firing, Resolved, Subject, caused_at
 from offkilter.agents.engine.state.resolved_rules import NEVER, SCRAPE_REPORTS
 from offkilter.agents.engine.state.series_store import SeriesStore
-from offkilter.agents.schemas.labels import IMPORTED_LABEL, NAME_LABEL, prometheus_name
+from offkilter.agents.schemas.labels import IMPORTED_LABEL, NAME_LABEL
 from offkilter.agents.schemas.readings import Series
 from offkilter.models.kernel import Records
-from offkilter.models.options import DAY
 
 
 def follow_up(store: SeriesStore, entries: Records) -> list[Finding]:
@@ -58,21 +57,6 @@ def on_quiet(
     if quiet >= timeout_of(target, 0):
         findings.append(faults.silent(target, time, max(quiet, timeout), cadence))
     return findings
-
-
-def is_in_first_day(store: SeriesStore, subject: Subject, time: int) -> bool:
-    """Whether a series or target from Prometheus has less than a day of samples before `time`.
-
-    A computer's metrics are flat for hours, and then leap at a garbage collection or a nightly job. Among
-    hundreds of them, some are always doing so for the first time, and their scores overstate it.
-    """
-    device, metric, _ = subject
-    metrics = store.devices.get(device, {})
-    rows = list(metrics.values()) if metric is None else [metrics[metric]] if metric in metrics else []
-    clocks = store.column("clock")[rows]
-    if not clocks["count"].any() or not prometheus_name(store.at(rows[0])[2]):
-        return False
-    return time - int(clocks["device"]["earliest"][clocks["count"] > 0].min()) < DAY
 
 
 def _down(series: Series, time: int) -> Firing:

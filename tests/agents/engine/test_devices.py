@@ -48,6 +48,35 @@ def test_defrosts_and_doors_raise_under_one_incident_in_four_device_weeks(fleet)
     assert false <= 0.25 * ROOMS * (DAYS - SETTLED / DAY) / 7
 
 
+def test_a_new_rooms_defrosts_are_warnings_that_end_within_two_days(fleet):
+    early = [each for each in fleet.anomalies if row_of(each) < SETTLED and not each.part_of]
+    assert len({each.incident for each in early if each.severity == "critical"}) <= ROOMS / 8
+    assert sum(each.status == "open" and row_of(each) >= 2 * DAY for each in early) <= ROOMS / 8
+
+
+@pytest.mark.parametrize(
+    ("metrics", "rows", "spike", "severity"),
+    [
+        (2, DAY, 30, "warning"),
+        (2, DAY, 300, "critical"),
+        (2, 3 * DAY, 30, "critical"),
+        (1, DAY, 30, "critical"),
+    ],
+)
+def test_a_new_device_of_several_metrics_needs_a_gross_spike_to_be_critical(metrics, rows, spike, severity):
+    values = np.random.default_rng(0).normal(100, 1, (rows, metrics))
+    values[-1, 0] += spike
+    record = run(device(values)).anomalies[-1]
+    assert (record.kind, record.score > CRITICAL, record.severity) == ("spike", True, severity)
+
+
+def test_a_new_devices_fault_is_critical_once_it_has_lasted_an_hour():
+    values = np.random.default_rng(0).normal(100, 1, (DAY, 2))
+    values[1000:, 0] += 30
+    critical = [row_of(each) for each in run(device(values)).anomalies if each.severity == "critical"]
+    assert 1060 <= critical[0] <= 1120
+
+
 @pytest.mark.parametrize("fault", [DEAD, UNPOWERED[0]])
 def test_a_room_that_is_thawing_is_critical_while_it_can_still_be_saved(fleet, fault):
     records = [record for record in during(fleet.anomalies, *fault) if not record.part_of]
