@@ -12,6 +12,7 @@ from offkilter.models.kinds.view import ABSENT, EXPLAINED, FAMILIAR, HELD, RESTI
 
 STRAY_MARGIN, STRAY_CASES = 1.5, 3  # times the longest or farthest of at least so many strays is still normal
 LASTING_STRAY = 3  # readings, after which a stray has ended the stay in a state
+RETURN = 0.75  # reaches from a state, within which a lasting stray is back: one at its edge would flicker
 STEADY = 8.0  # a stray hardly moves if it is this many of its moves from the nearest state
 AFTERMATH = 64  # readings that the scorers take to catch up with a switch
 ONE_STEP = 1.5  # of the sensor's steps, or of 1 if that is less: a value this near a state is in it
@@ -42,6 +43,8 @@ def follow(
     if machine.visiting != NONE:
         states[machine.visiting].readings += weight - 1
     slot, distance = nearest(states, step.value, True)
+    if machine.stray_readings >= LASTING_STRAY and RETURN < distance <= 1:
+        distance /= RETURN
     is_cut_off = False
     if step.value == 0 and distance <= 1:
         states[slot].zero_visits += previous != 0

@@ -1,7 +1,7 @@
 """Preprocessing that every scorer needs: rates of counters, the sensor's resolution, and outlier clipping."""
 
 from offkilter.models.kernel import LARGEST, SMALLEST, Record, kernel, record
-from offkilter.models.options import SECOND, WEEK
+from offkilter.models.options import DAY, SECOND, WEEK
 
 ROUNDING = 4e-15  # a change smaller than this share of the value is floating-point error
 
@@ -17,6 +17,9 @@ PARTIAL_FALL, RECOVERY_RISES = (0.25, 0.99), 8
 RESOLUTION_CREEP = 1.5
 # A flat series' first move is one step of the sensor if under this share of its level.
 FIRST_STEP_SHARE = 0.03
+# But one that has been flat for both so many readings and so long is a flag, if it moves by half of its size.
+# That move counts as this many steps, so that it is reported.
+FLAG_READINGS, FLAG_TIME, FLAG_STEPS = 1_000, 3 * DAY, 10
 CLIP_WIDTHS = 2  # values are clipped this many widths outside the range so far, which a clipped value triples
 RANGE_MEMORY, RANGE_MEMORY_TIME = 2_000, 4 * WEEK  # the range forgets over the longer of these
 CLIP_AFTER = 4  # readings
@@ -111,8 +114,11 @@ def preprocess(signal: Record, step: Record) -> bool:
         signal.low = signal.high = signal.last = value
         signal.resolution = signal.motion = 0.0
         signal.calm = signal.run = signal.longest_run = 0
-    move = abs(value - signal.last)
+    move, most_floor = abs(value - signal.last), LARGEST
     if move > ROUNDING * abs(value):
+        was_flat = signal.run == signal.count >= max(FLAG_READINGS, FLAG_TIME / step.cadence)
+        if was_flat and 2 * move >= max(abs(value), abs(signal.last)):
+            most_floor = move / FLAG_STEPS
         creep = RESOLUTION_CREEP if abs(move - signal.move) < 1e-3 * move else 1.0
         limit = creep * signal.resolution if signal.resolution else _first_step(signal.last, value)
         signal.resolution, signal.move = min(move, limit), move
@@ -122,7 +128,8 @@ def preprocess(signal: Record, step: Record) -> bool:
         signal.run = 0
     else:
         signal.run += 1
-    step.floor = max(signal.resolution, ROUNDING * min(abs(signal.low), abs(signal.high)), SMALLEST)
+    resolution = min(signal.resolution, most_floor)
+    step.floor = max(resolution, ROUNDING * min(abs(signal.low), abs(signal.high)), SMALLEST)
 
     margin = CLIP_WIDTHS * max(signal.high - signal.low, 4 * step.floor)
     tame = min(max(value, signal.low - margin), signal.high + margin) if signal.count >= CLIP_AFTER else value

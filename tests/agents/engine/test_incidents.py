@@ -74,6 +74,33 @@ def test_slow_drift_is_found():
     assert 6000 < row_of(record) < 7200
 
 
+def test_a_series_that_starts_up_after_days_at_zero_does_not_keep_drifting():
+    minutes = np.arange(8000)
+    running = 30_000 + 8_000 * np.sin(2 * np.pi * minutes / 1440) + 1_000 * noise(8000, level=0)
+    opened = run(np.r_[np.zeros(6000), running.round()]).opened
+    assert row_of(opened[0]) == 6000
+    assert [row_of(each) for each in opened if row_of(each) > 7000] == []
+
+
+@pytest.mark.parametrize(
+    ("rows", "before", "after", "reported"), [(6000, 0, 1, [6000]), (2000, 0, 1, []), (6000, 21, 22, [])]
+)
+def test_a_flag_that_is_raised_after_days_is_one_warning(rows, before, after, reported):
+    result = run(np.r_[np.full(rows, before), np.tile(np.repeat([after, before], 100), 10)] * 1.0)
+    assert [row_of(each) for each in result.opened] == reported
+    assert all(each.severity == "warning" for each in result.anomalies)
+
+
+def test_a_machine_that_runs_at_the_edge_of_a_wide_state_is_found():
+    random, hours = np.random.default_rng(0), np.arange(14 * 288) % 288 / 12
+    running = (9 <= hours) & (hours < 18)
+    warming, cooling = np.exp(3 * np.minimum(9 - hours, 0)), np.exp(-1.5 * ((hours - 18) % 24))
+    load = np.where(running, 80 - 20 * warming, 20 + 16 * cooling)
+    load[10 * 288 : 11 * 288] *= np.where(running[:288], 0.55, 1)
+    opened = run(load * random.uniform(0.9, 1.1, len(load)), ticks(len(load), 5 * MINUTE)).opened
+    assert 10 in [row_of(each, 5 * MINUTE) // 288 for each in opened]
+
+
 def test_a_rise_in_variance_is_found():
     values = noise(4000, level=0)
     values[3000:] *= 2.5
