@@ -13,7 +13,18 @@ HEALTHY_SERIES, HEALTHY_READINGS = 420, 15_000
 YOUNG_SERIES, YOUNG_READINGS = 800, 1_000  # healthy too; most false incidents are in the first readings
 FAULTY_SERIES, FAULTY_READINGS = 700, (1_500, 12_000)
 MOVED_SHARE, SETTLING = 0.15, 300  # of generated series move to a new normal; the readings that takes
-COPIES, REAL_READINGS = 3, 10_000  # of each real series, that faults are put into, and the most rows of each
+COPIES, REAL_READINGS = 6, 10_000  # of each real series, that faults are put into, and the most rows of each
+# A labelled file is also told in other ways, so that the network cannot learn its events by heart. Each has a
+# direction in time, a sign, the readings whose mean is one, and the share that is skipped at the start.
+VARIATIONS = (
+    (1, 1, 1, 0.2),
+    (1, 1, 1, 0.45),
+    (1, -1, 2, 0.0),
+    (1, 1, 3, 0.05),
+    (-1, 1, 1, 0.0),
+    (-1, 1, 1, 0.35),
+    (-1, 1, 2, 0.15),
+)
 
 
 @dataclass(frozen=True)
@@ -79,15 +90,16 @@ def _sometimes_moved(
 
 
 def _varied(real: Example) -> Iterator[Example]:
-    """The same events after other pasts: backwards, and upside down at half the rate."""
-    last, pairs = len(real.values) - 1, len(real.values) // 2
-    backwards = sorted((last - end, last - start) for start, end in real.events)
-    yield replace(real, source="varied", values=real.values[::-1].copy(), events=backwards)
-    yield replace(
-        real,
-        source="varied",
-        times=real.times[: 2 * pairs : 2].copy(),
-        values=-real.values[: 2 * pairs].reshape(-1, 2).mean(1),
-        events=[(start // 2, end // 2) for start, end in real.events],
-        ignored=[(start // 2, end // 2) for start, end in real.ignored],
-    )
+    """The same events after other pasts."""
+    for direction, sign, pooled, skipped in VARIATIONS:
+        rows = np.arange(len(real.values))[::direction][round(skipped * len(real.values)) :]
+        rows = rows[: len(rows) // pooled * pooled].reshape(-1, pooled)
+        inside = [np.flatnonzero(((first <= rows) & (rows <= last)).any(1)) for first, last in real.events]
+        yield replace(
+            real,
+            source="varied",
+            times=real.times[len(real.times) - rows.size :: pooled].copy(),
+            values=sign * real.values[rows].mean(1),
+            events=sorted((int(each[0]), int(each[-1])) for each in inside if len(each)),
+            ignored=[(0, real.ignored[0][1] * len(rows) // len(real.values))],
+        )

@@ -20,11 +20,11 @@ from offkilter.models.calibration.tail_statistics import OUTLIER
 from offkilter.models.scorer import SeriesScorer
 from offkilter.models.scorers import DEFAULT_SCORERS, make_scorers
 
-FITS, UNITS = 4, 12  # one fit owes much to its seed, so several small ones are averaged
-UPDATES, FINAL_UPDATES, BATCH = 900, 300, 512
-REDRAW = 300  # updates between two choices of the bags that are worth learning from
-RATE, DECAY = 0.01, 0.5
-INPUT_NOISE = 0.3  # added to the network's inputs, so that it cannot learn single events by heart
+FITS, UNITS = 3, 32  # one fit owes much to its seed, so several small ones are averaged
+UPDATES, FINAL_UPDATES, BATCH = 2_500, 300, 512
+REDRAW = 500  # updates between two choices of the bags that are worth learning from
+RATE, DECAY = 0.01, 0.05
+INPUT_NOISE = 0.12  # added to the network's inputs, so that it cannot learn single events by heart
 SHARPNESS = (5.0, 10.0)  # of the logistic function that stands for "the score is above 1": first and last
 SOFTNESS = (0.3, 0.02)  # of the maximum over the statistics: first and last
 ANCHOR = 0.002  # pulls the limits' weights towards where they start
@@ -34,8 +34,8 @@ LIMITS_SHARE = 0.15  # of the loss is that of the limits alone, which scorers ot
 LEFT_OUT = 0.04
 SHORT_SHARE, SHORT_LEFT_OUT = 0.1, 0.7
 # The weight of a series, by its source, and of a false alarm in it against a miss.
-SERIES_WEIGHTS = {"healthy": 0.7, "generated": 0.12, "put-in": 0.25, "labelled": 0.7, "varied": 0.5}
-FALSE_WEIGHTS = {"healthy": 1.0, "generated": 0.8, "put-in": 0.15, "labelled": 0.25, "varied": 0.25}
+SERIES_WEIGHTS = {"healthy": 0.7, "generated": 0.12, "put-in": 0.25, "labelled": 0.7, "varied": 0.35}
+FALSE_WEIGHTS = {"healthy": 1.15, "generated": 0.8, "put-in": 0.15, "labelled": 0.3, "varied": 0.3}
 NAB_MISS, NAB_FALSE = 6.0, 0.1  # in NAB's own score a miss is dear, and a false alarm cheap
 
 _FORMULA_STARTS = (
@@ -176,6 +176,7 @@ def _loss(scores, is_fault):
 def fit(bags: Bags, weights: np.ndarray, seed: int) -> Bundle:
     """`weights` has one for each bag, which is 0 for a bag that is left out."""
     torch.manual_seed(seed)
+    torch.set_flush_denormal(True)  # the gradients of far-off statistics are so small that they are slow
     random, members = np.random.default_rng(seed), [Decision() for _ in range(FITS)]
     for member in members:
         layers = [*member.hidden.parameters(), *member.output.parameters()]
@@ -184,6 +185,7 @@ def fit(bags: Bags, weights: np.ndarray, seed: int) -> Bundle:
     # A mean alarms only where most of its members do, which is less often than the loss asks.
     mean = Decision.mean_of(members)
     _descend(mean, [{"params": mean.output.parameters()}], FINAL_UPDATES, bags, weights, random)
+    torch.set_flush_denormal(False)
     return mean.bundle()
 
 

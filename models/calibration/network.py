@@ -19,7 +19,7 @@ from offkilter.models.kinds.view import BOUNDED, FAMILIAR, STATES
 
 Float32s = NDArray[np.float32]
 
-LEAST_CORRECTION, MOST_CORRECTION = -1.3, 0.55  # logarithms
+LEAST_CORRECTION, MOST_CORRECTION = -2.0, 0.55  # logarithms
 MOST_FACTOR = math.exp(MOST_CORRECTION)
 LOWEST_ANOMALOUS = min(SENSITIVITIES.values())
 GATE = LOWEST_ANOMALOUS / MOST_FACTOR  # no lower score can become anomalous
