@@ -93,7 +93,7 @@ def test_a_flag_that_is_raised_after_days_is_one_warning(rows, before, after, re
 
 def test_a_machine_that_runs_at_the_edge_of_a_wide_state_is_found():
     random, hours = np.random.default_rng(0), np.arange(14 * 288) % 288 / 12
-    running = (9 <= hours) & (hours < 18)
+    running = (hours >= 9) & (hours < 18)
     warming, cooling = np.exp(3 * np.minimum(9 - hours, 0)), np.exp(-1.5 * ((hours - 18) % 24))
     load = np.where(running, 80 - 20 * warming, 20 + 16 * cooling)
     load[10 * 288 : 11 * 288] *= np.where(running[:288], 0.55, 1)
