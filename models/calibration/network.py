@@ -135,14 +135,15 @@ def correct(
     `evidence` is indexed [statistic, step], and `owners` gives each statistic's scorer, or -1.
     """
     inputs, units = np.empty(len(network.hidden), np.float32), np.empty(len(network.bias), np.float32)
-    before = np.empty(len(results))
+    before, is_unusual = np.empty(len(results)), np.zeros(len(steps), np.bool_)
+    for scorer in weighed:
+        for i in range(len(steps)):
+            is_unusual[i] |= results[scorer, i].score > GATE
     for i in range(len(steps)):
-        step, disturbance, highest = steps[i], disturbances[steps[i].row], 0.0
+        step, disturbance = steps[i], disturbances[steps[i].row]
         if step.holiday:
             disturbance.holiday = step.count + 1
-        for scorer in weighed:
-            highest = results[scorer, i].score if results[scorer, i].score > highest else highest
-        if highest <= GATE:
+        if not is_unusual[i]:
             continue
         for k in range(len(owners)):
             if owners[k] < 0:

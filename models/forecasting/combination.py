@@ -95,6 +95,24 @@ def normal_quantile(level: float) -> float:
 
 
 @kernel
+def _learn_members(member_errors: Floats, steps: Records, proposals: Records) -> Floats:
+    """Update each scorer's mean error. Returns the steps' values less their seasons."""
+    rows, values = np.empty(len(steps), np.uint32), np.empty(len(steps))
+    for at in range(len(steps)):
+        rows[at], values[at] = steps[at].row, steps[at].tame
+    for scorer in range(len(proposals)):
+        for at in range(len(steps)):
+            proposal = proposals[scorer, at]
+            if math.isfinite(proposal.season):
+                values[at] -= proposal.season
+            if abs(proposal.surprise) >= 0:
+                usual = member_errors[rows[at], scorer] or np.float32(1)
+                error = np.float32(min(abs(proposal.surprise), 10.0))
+                member_errors[rows[at], scorer] = usual + (error - usual) * np.float32(1 / MEMBER_MEMORY)
+    return values
+
+
+@kernel
 def _learn(
     all_smoothers: Records,
     tests: Records,
@@ -103,19 +121,10 @@ def _learn(
     steps: Records,
     proposals: Records,
 ) -> None:
-    scratch = np.empty(MODELS + SLOPED)
+    scratch, values = np.empty(MODELS + SLOPED), _learn_members(member_errors, steps, proposals)
     for at in range(len(steps)):
         step = steps[at]
-        smoothers, test, value = all_smoothers[step.row], tests[step.row], step.tame
-        for scorer in range(len(proposals)):
-            proposal, usual = proposals[scorer, at], member_errors[step.row, scorer]
-            if math.isfinite(proposal.season):
-                value -= proposal.season
-            if abs(proposal.surprise) >= 0:
-                usual = usual or 1.0
-                member_errors[step.row, scorer] = (
-                    usual + (min(abs(proposal.surprise), 10.0) - usual) / MEMBER_MEMORY
-                )
+        smoothers, test, value = all_smoothers[step.row], tests[step.row], values[at]
         for band in range(BANDS):
             if not 0 < test.age[band] <= SPANS[band]:
                 continue

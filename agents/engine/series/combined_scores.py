@@ -6,6 +6,7 @@ from offkilter.models.kernel import Floats, Records, kernel, record
 
 GRADUAL_MEMORY = 10  # an anomaly is gradual if it shows in a mean of more errors than this,
 STANDS_OUT = 4  # and the reading's own error is less than this many times that mean
+BLOCK = 512  # steps that are read scorer by scorer; memory is slow to read in many places at once
 
 COMBINED_SCORE = record(
     expected="f8",
@@ -15,7 +16,7 @@ COMBINED_SCORE = record(
     baseline="f8",  # what the scorer with the highest score expected
     tolerance="f8",  # how far from the baseline would still have been normal
     season="f8",  # the part of the value that repeats, or 0
-    top_scorer="i4",  # the index of the scorer with the highest score, or -1
+    top_scorer="i4",  # the index of the scorer with the highest score; -1 unless that is anomalous
     direction="i2",  # 1 or -1
     sustained="?",  # the anomaly is in the last few readings together, and not in this one alone
     gradual="?",  # it is in many readings together, and this one does not stand out from them
@@ -28,6 +29,37 @@ LAST_SCORE = record(error="f4", below="f4", above="f4", score="f4")
 its place. It is not always measured from the reading, since an outlier's error would lose the digits of a
 float32.
 """
+
+_BEST = record(score="f8", width="f8", season="f8", band="i8")
+"""Over the scorers of one step: the highest score, the narrowest band with its scorer, and the season."""
+
+
+@kernel
+def _find_best(
+    proposals: Records,
+    results: Records,
+    calibrated: Records,
+    threshold_scales: Floats,
+    scores: Floats,
+    first: int,
+    bests: Records,
+) -> None:
+    """Fill in `bests` and `scores` for the block of steps that begins at `first`."""
+    for best in bests:
+        best.score, best.width, best.season, best.band = -1.0, np.inf, 0.0, -1
+    for j in range(len(proposals)):
+        for at in range(min(BLOCK, proposals.shape[1] - first)):
+            i = np.uint64(first + at)
+            proposal, result, best, scale = proposals[j, i], results[j, i], bests[at], threshold_scales[i]
+            if scale != 1 and calibrated[j]:
+                result.score /= scale
+                result.below, result.above = result.below * scale, result.above * scale
+            width = result.below + result.above if np.isfinite(proposal.expected) else np.inf
+            best.band = j if width < best.width else best.band
+            best.width = width if width < best.width else best.width
+            best.score = result.score if result.score > best.score else best.score
+            best.season = proposal.season if np.isfinite(proposal.season) else best.season
+            scores[j, i] = result.score
 
 
 @kernel
@@ -46,27 +78,16 @@ def combine_scores(
     The combined score is the highest of the scorers'. The band is the narrowest of theirs or, if the reading
     is anomalous, that of the scorer with the highest score.
     """
+    bests = np.empty(BLOCK, _BEST)
     for i in range(len(steps)):
-        combined, row, value, scale = all_combined[i], steps[i].row, steps[i].value, threshold_scales[i]
-        for j in range(len(results) if scale != 1 else 0):
-            if calibrated[j]:
-                result = results[j, i]
-                result.score /= scale
-                result.below, result.above = result.below * scale, result.above * scale
-        score, width, top, band, season = -1.0, np.inf, -1, -1, 0.0
-        for j in range(len(proposals)):
-            proposal, result = proposals[j, i], results[j, i]
-            own_score, own_width = result.score, result.below + result.above
-            if np.isfinite(proposal.season):
-                season = proposal.season
-            if own_score > score:
-                score, top = own_score, j
-            if (own_width < width) & np.isfinite(proposal.expected):
-                width, band = own_width, j
-            scores[j, i] = own_score
-
+        if i % BLOCK == 0:
+            _find_best(proposals, results, calibrated, threshold_scales, scores, i, bests)
+        combined, row, value, best = all_combined[i], steps[i].row, steps[i].value, bests[i % BLOCK]
+        score, band, season, top = best.score, best.band, best.season, -1
+        for j in range(len(scores) if score > 1 else 0):
+            top = j if top < 0 and scores[j, i] == score else top
         combined.season = season
-        combined.top_scorer, combined.score = top, score if top >= 0 else np.nan
+        combined.top_scorer, combined.score = top, score if score >= 0 else np.nan
         combined.direction, combined.baseline, combined.tolerance = 1, np.nan, np.nan
         combined.sustained = combined.gradual = False
         if score > 1:
