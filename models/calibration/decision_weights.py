@@ -13,9 +13,11 @@ from offkilter.models.calibration.limits import FORMULAS, TERMS, Terms
 from offkilter.models.calibration.network import OF_SERIES, PER_STATISTIC, Network
 from offkilter.models.calibration.scale import ErrorStatistic
 from offkilter.models.calibration.statistics import STATISTICS
+from offkilter.models.dense import aligned
 
 KIND = "decision"
 SHIPPED = Path(__file__).parent / "weights"
+VECTOR = 16  # float32s that a processor may take at once; a loop over a multiple of it is quickest
 
 
 class DecisionWeights:
@@ -29,15 +31,11 @@ class DecisionWeights:
         count, units = len(self.statistics), len(bundle.array("bias", None))
         self._formulas = bundle.array("formulas", count, FORMULAS, len(TERMS))
         self._spreads = bundle.array("spreads", count)
-        shapes = {
-            "hidden": (PER_STATISTIC * count + OF_SERIES, units),
-            "bias": (units,),
-            "output": (count, units),
-            "offset": (count,),
-        }
-        arrays = {name: np.array(bundle.array(name, *shape)) for name, shape in shapes.items()}
+        hidden = bundle.array("bias", units), bundle.array("hidden", PER_STATISTIC * count + OF_SERIES, units)
+        output = bundle.array("offset", count), bundle.array("output", count, units).T
+        padded = np.pad(np.vstack(output), ((0, 0), (0, -count % VECTOR)))
         memories = np.array([STATISTICS[name].memory for _, name in self.statistics], np.float32)
-        self.network = Network(**arrays, memories=memories)
+        self.network = Network(aligned(np.vstack(hidden)), aligned(padded), memories)
 
     def of_limit(self, scorer: str, statistic: ErrorStatistic) -> tuple[Terms, float]:
         """The weights of the formulas, and the lowest limit in the scorer's spreads.

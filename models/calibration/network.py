@@ -9,15 +9,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from offkilter.models.calibration import episodes
 from offkilter.models.calibration.aftermath import drop_echoes, is_aftermath
 from offkilter.models.calibration.scale import SENSITIVITIES
+from offkilter.models.dense import Float32s, affine
 from offkilter.models.kernel import Ints, Record, Records, kernel, record
 from offkilter.models.kinds.view import BOUNDED, FAMILIAR, STATES
-
-Float32s = NDArray[np.float32]
 
 LEAST_CORRECTION, MOST_CORRECTION = -2.0, 0.55  # logarithms
 MOST_FACTOR = math.exp(MOST_CORRECTION)
@@ -41,12 +39,12 @@ _BITS_TO_LOG, _LOG_OF_ONE = np.float32(math.log(2) / 2**23), np.float32(math.log
 
 
 class Network(NamedTuple):
-    """ln(factor) = least + (most − least) × sigmoid(output · relu(inputs · hidden + bias) + offset)"""
+    """ln(factor) = least + (most − least) × sigmoid(relu(inputs · hidden) · output)"""
 
     hidden: Float32s
-    bias: Float32s
+    """A line of biases, then a line for each input. A column is a unit."""
     output: Float32s
-    offset: Float32s
+    """A line of biases, then a line for each unit. A column is a statistic, or padding."""
     memories: Float32s
     """Of the statistics, in readings."""
 
@@ -97,24 +95,16 @@ def describe(evidence: Records, i: int, step: Record, view: Record, past: Record
 
 
 @kernel
-def _activate(network: Network, inputs: Float32s, units: Float32s) -> None:
-    hidden = network.hidden
-    for unit in range(len(units)):
-        units[unit] = network.bias[unit]
-    for at in range(len(inputs)):
-        value = inputs[at]
-        for unit in range(len(units)):
-            units[unit] += value * hidden[at, unit]
+def _activate(network: Network, inputs: Float32s, units: Float32s, outputs: Float32s) -> None:
+    affine(network.hidden, 0, inputs, len(inputs), units)
     for unit in range(len(units)):
         units[unit] = max(units[unit], np.float32(0))
+    affine(network.output, 0, units, len(units), outputs)
 
 
 @kernel
-def _factor(network: Network, statistic: int, units: Float32s) -> float:
-    total = network.offset[statistic]
-    for unit in range(len(units)):
-        total += units[unit] * network.output[statistic, unit]
-    return math.exp(LEAST_CORRECTION + (MOST_CORRECTION - LEAST_CORRECTION) / (1 + math.exp(-total)))
+def _factor(output: float) -> float:
+    return math.exp(LEAST_CORRECTION + (MOST_CORRECTION - LEAST_CORRECTION) / (1 + math.exp(-output)))
 
 
 @kernel
@@ -134,7 +124,8 @@ def correct(
 
     `evidence` is indexed [statistic, step], and `owners` gives each statistic's scorer, or -1.
     """
-    inputs, units = np.empty(len(network.hidden), np.float32), np.empty(len(network.bias), np.float32)
+    inputs = np.empty(len(network.hidden) - 1, np.float32)
+    units, outputs = np.empty_like(network.hidden[0]), np.empty_like(network.output[0])
     before, is_unusual = np.empty(len(results)), np.zeros(len(steps), np.bool_)
     for scorer in weighed:
         for i in range(len(steps)):
@@ -149,7 +140,7 @@ def correct(
             if owners[k] < 0:
                 clear(evidence[k, i])
         describe(evidence, i, step, views[i], all_episodes[step.row], inputs)
-        _activate(network, inputs, units)
+        _activate(network, inputs, units, outputs)
         # Training leaves aftermaths out, so there the network may only lower a score.
         most_factor = 1.0 if is_aftermath(disturbance, step) else MOST_FACTOR
         for scorer in weighed:
@@ -160,7 +151,7 @@ def correct(
             if own.limit > 0:
                 result, score = results[owners[k], i], abs(own.size) / own.limit
                 if score > GATE:
-                    factor = min(_factor(network, k, units), most_factor)
+                    factor = min(_factor(outputs[k]), most_factor)
                     corrected = abs(own.size) / min(max(own.limit / factor, own.least), own.most)
                     # The network only knows where anomalies begin. A gross fault keeps its score.
                     score = min(max(score, min(corrected, MOST_FACTOR)), max(corrected, corrected**2))

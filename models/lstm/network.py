@@ -4,20 +4,16 @@ The arithmetic is float32 in a fixed order, with no fused or reordered operation
 same bits whatever else is in its batch.
 """
 
-import mmap
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from offkilter.models.bundle import Bundle
+from offkilter.models.dense import Float32s, affine, aligned
 from offkilter.models.kernel import Ints, Records, kernel, record
 
-Float32s = NDArray[np.float32]
-
 _HALF, _ONE = np.float32(0.5), np.float32(1)
-_ZEROS = (np.float32(0),) * 4
 _LINE = 64  # bytes of the processor's cache
 # tanh x ≈ x·P(x²)/Q(x²), the continued fraction cut after nine terms. Unlike the library's tanh, it
 # vectorises. It is within 7e-6 of tanh when x is held to ± this.
@@ -57,7 +53,7 @@ class Network:
         gates = np.vstack(lines) * np.repeat([0.5, 0.5, 1, 0.5], units)
         head = np.vstack([bundle.array("head.bias", outputs), bundle.arrays["head.weight"].T])
         sizes = np.zeros(1, record(units=("f4", (layers, units))))
-        return cls(_aligned(gates), np.ascontiguousarray(head, np.float32), sizes)
+        return cls(aligned(gates), np.ascontiguousarray(head, np.float32), sizes)
 
     @property
     def memory(self) -> np.dtype[Any]:
@@ -79,13 +75,6 @@ class Network:
         return self.run(memory, rows, np.empty((len(rows), 0), np.float32))
 
 
-def _aligned(weights: NDArray[Any]) -> Float32s:
-    """A copy at the start of a page, so that fewer of the vectors read from it straddle two cache lines."""
-    copy: Float32s = np.ndarray(weights.shape, np.float32, mmap.mmap(-1, 4 * weights.size))
-    copy[:] = weights
-    return copy
-
-
 @kernel
 def _tanh(x: np.float32) -> np.float32:
     x = min(max(x, -_SATURATED), _SATURATED)
@@ -93,31 +82,6 @@ def _tanh(x: np.float32) -> np.float32:
     above = _ONE + s * (_P[0] + s * (_P[1] + s * (_P[2] + s * _P[3])))
     below = _ONE + s * (_Q[0] + s * (_Q[1] + s * (_Q[2] + s * _Q[3])))
     return x * above / below
-
-
-@kernel
-def _dot(x: tuple[np.float32, ...], weights: Float32s, line: int, j: int) -> np.float32:
-    """The dot product of x with four weights of column j. Unsigned indices skip the check for negatives."""
-    a, b, c, d = np.uint64(line), np.uint64(line + 1), np.uint64(line + 2), np.uint64(line + 3)
-    return (x[0] * weights[a, j] + x[1] * weights[b, j]) + (x[2] * weights[c, j] + x[3] * weights[d, j])
-
-
-@kernel
-def _affine(weights: Float32s, first: int, x: Float32s, size: int, y: Float32s) -> None:
-    """y = b + x[:size]·W, where line `first` of the weights is b, and W follows it."""
-    for j in range(len(y)):
-        y[j] = weights[first, j]
-    whole = size - size % 8
-    for k in range(0, whole, 8):  # eight lines at once save seven loads and stores of y
-        a, b = (x[k], x[k + 1], x[k + 2], x[k + 3]), (x[k + 4], x[k + 5], x[k + 6], x[k + 7])
-        if a != _ZEROS or b != _ZEROS:  # a one-hot input is nearly all zeros
-            line = first + 1 + k
-            for j in range(len(y)):
-                y[j] = y[j] + _dot(a, weights, line, j) + _dot(b, weights, line + 4, j)
-    for k in range(whole, size):
-        a = x[k]
-        for j in range(len(y)):
-            y[j] += a * weights[first + 1 + k, j]
 
 
 @kernel
@@ -139,7 +103,7 @@ def _run(
     i, f, g, o = z[:units], z[units : 2 * units], z[2 * units : 3 * units], z[3 * units :]
     for n in range(len(rows)):
         if not after:
-            _affine(head, 0, memory[rows[n], layers - 1, 0], units, outputs[n])
+            affine(head, 0, memory[rows[n], layers - 1, 0], units, outputs[n])
         first, size = 0, width
         for k in range(width):
             x[k] = inputs[n, k]
@@ -148,11 +112,11 @@ def _run(
             recurrent = x[size:]
             for k in range(units):
                 recurrent[k] = hidden[k]
-            _affine(gates, first, x, size + units, z)
+            affine(gates, first, x, size + units, z)
             for k in range(units):
                 cell[k] = _HALF * ((_ONE + _tanh(f[k])) * cell[k] + (_ONE + _tanh(i[k])) * _tanh(g[k]))
             for k in range(units):
                 x[k] = hidden[k] = _HALF * (_ONE + _tanh(o[k])) * _tanh(cell[k])
             first, size = first + 1 + size + units, units
         if after:
-            _affine(head, 0, x, units, outputs[n])
+            affine(head, 0, x, units, outputs[n])

@@ -14,8 +14,8 @@ import math
 
 import numpy as np
 
+from offkilter.models.dense import Float32s
 from offkilter.models.kernel import Floats, Record, Records, kernel, record
-from offkilter.models.lstm.network import Float32s
 from offkilter.models.scorer import propose
 
 LAGS = 3

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from offkilter.models.bundle import Bundle, DeviceHistory, Progress
+from offkilter.models.dense import Float32s
 from offkilter.models.device_scorer import Rows
 from offkilter.models.kernel import Floats, Ints, kernel
 from offkilter.models.lstm.keys import KeyDictionary
-from offkilter.models.lstm.network import Float32s, Network
+from offkilter.models.lstm.network import Network
 from offkilter.models.lstm.rows import WARM_UP, RowContext, RowLstm
 from offkilter.models.scorer import State
 
