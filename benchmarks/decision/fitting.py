@@ -34,9 +34,9 @@ LIMITS_SHARE = 0.15  # of the loss is that of the limits alone, which scorers ot
 LEFT_OUT = 0.04
 SHORT_SHARE, SHORT_LEFT_OUT = 0.1, 0.7
 # The weight of a series, by its source, and of a false alarm in it against a miss.
-SERIES_WEIGHTS = {"healthy": 0.7, "generated": 0.12, "put-in": 0.25, "labelled": 0.7, "varied": 0.35}
-FALSE_WEIGHTS = {"healthy": 1.15, "generated": 0.8, "put-in": 0.15, "labelled": 0.3, "varied": 0.3}
-NAB_MISS, NAB_FALSE = 6.0, 0.1  # in NAB's own score a miss is dear, and a false alarm cheap
+SERIES_WEIGHTS = {"healthy": 0.7, "generated": 0.12, "put-in": 0.18, "labelled": 0.7, "varied": 0.35}
+FALSE_WEIGHTS = {"healthy": 1.0, "generated": 0.8, "put-in": 0.3, "labelled": 0.4, "varied": 0.4}
+NAB_MISS, NAB_FALSE = 5.0, 0.4  # in NAB's own score a miss is dear, and a false alarm cheap
 
 _FORMULA_STARTS = (
     {"constant": 0.2, "tail": 0.5, "highest": 0.6, "third": 0.5, "youth": 1.5, "immaturity": 0.5},
