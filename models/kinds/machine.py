@@ -131,6 +131,9 @@ def assess(machine: Record, states: Records, step: Record, age: float, distance:
             view.lower, view.upper = state.mean - view.tolerance, state.mean + view.tolerance
             bottom = view.lower if slot == lowest else bottom
             distance = max(distance, machine.stray_readings / FIRST_ZEROS)  # critical if it lasts
+        elif view.lower <= step.value <= view.upper:  # see `RETURN`
+            view.tolerance = RETURN * state.reach
+            view.lower, view.upper = state.middle - view.tolerance, state.middle + view.tolerance
         _assess_stray(machine, state, step.value, step.floor, distance, bottom, top, view)
     else:
         view.lower, view.upper = min(view.lower, step.value), max(view.upper, step.value)

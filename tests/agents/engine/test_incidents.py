@@ -97,8 +97,10 @@ def test_a_machine_that_runs_at_the_edge_of_a_wide_state_is_found():
     warming, cooling = np.exp(3 * np.minimum(9 - hours, 0)), np.exp(-1.5 * ((hours - 18) % 24))
     load = np.where(running, 80 - 20 * warming, 20 + 16 * cooling)
     load[10 * 288 : 11 * 288] *= np.where(running[:288], 0.55, 1)
-    opened = run(load * random.uniform(0.9, 1.1, len(load)), ticks(len(load), 5 * MINUTE)).opened
-    assert 10 in [row_of(each, 5 * MINUTE) // 288 for each in opened]
+    result = run(load * random.uniform(0.9, 1.1, len(load)), ticks(len(load), 5 * MINUTE))
+    assert 10 in [row_of(each, 5 * MINUTE) // 288 for each in result.opened]
+    anomalous = result.scores[result.scores["score"] > 1]
+    assert ((anomalous["value"] < anomalous["lower"]) | (anomalous["value"] > anomalous["upper"])).all()
 
 
 def test_a_rise_in_variance_is_found():
