@@ -325,6 +325,7 @@ def test_on_a_phone_everything_fits_is_legible_and_keeps_time(site, page):
     card = page.get_by_label("Incident", exact=True)
     expect(card).to_contain_text("has not reported for")
     page.route("**/api/status*", lambda route: route.abort())  # or the worker's clock would correct it
+    page.wait_for_function("() => statusFeed.error")  # a request that was on its way would still do so
     page.clock.set_system_time(time.time() + 6 * 3600)
     expect(card).to_contain_text("has not reported for 6 h")
     breach = {"kind": "breach", "summary": "tank reaches 9 in about 10 min", "eta": "2027-01-01T00:10:00Z"}
