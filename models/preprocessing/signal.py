@@ -17,8 +17,8 @@ PARTIAL_FALL, RECOVERY_RISES = (0.25, 0.99), 8
 RESOLUTION_CREEP = 1.5
 # A flat series' first move is one step of the sensor if under this share of its level.
 FIRST_STEP_SHARE = 0.03
-# But one that has been flat for both so many readings and so long is a flag, if it moves by half of its size.
-# That move counts as this many steps, so that it is reported.
+# A series that has never moved, in both so many readings and so long, is a flag if its first move is half of
+# its value or more. That move counts as this many steps, so that it is reported.
 FLAG_READINGS, FLAG_TIME, FLAG_STEPS = 1_000, 3 * DAY, 10
 CLIP_WIDTHS = 2  # values are clipped this many widths outside the range so far, which a clipped value triples
 RANGE_MEMORY, RANGE_MEMORY_TIME = 2_000, 4 * WEEK  # the range forgets over the longer of these

@@ -81,7 +81,7 @@ def _score(drifts: Records, steps: Records, proposals: Records) -> None:
             drift.beyond = max(drift.beyond + (1 if has_arrived else -1), 0)
             if drift.beyond == ACCEPTED_READINGS:
                 drift.count = drift.beyond = drift.filled = 0
-                # If the last new level did not hold either, the old variance no longer applies.
+                # Within a period of the last new level, or of the first scores, the variance is in doubt too.
                 drift.periods = FIRST_PERIODS if drift.periods > FIRST_PERIODS else 0
         if drift.count < SMOOTHING:
             continue
