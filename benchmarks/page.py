@@ -23,6 +23,7 @@ from offkilter.agents.engine.engine import Engine
 from offkilter.agents.kafka.producer import MAX_RECORD_BYTES, Producer, ProducerRecord
 from offkilter.agents.kafka.topics import administer, ensure_topics, needed_topics
 from offkilter.agents.schemas import frames
+from offkilter.agents.schemas.packed_keys import KeyList
 from offkilter.agents.schemas.readings import pack_series
 from offkilter.app.settings import Settings
 from offkilter.app.web.server import serve
@@ -63,7 +64,9 @@ async def fill(settings: Settings, series: int, steps: int) -> Mapping[int, Engi
                 rows["value"] += 50 * (step == steps - 1) * (random.random(len(own)) < FAULTY)
                 engines[partition].process(frames.to_readings(own, rows))
                 if partition == frames.partition_of(DEVICE, count):
-                    log = frames.encode_frames([], own, rows, np.zeros(len(own), np.int32), MAX_RECORD_BYTES)
+                    log = frames.encode_frames(
+                        [], KeyList(own), rows, np.zeros(len(own), np.int32), MAX_RECORD_BYTES
+                    )
                     await producer.write(
                         ProducerRecord(settings.topic("readings"), None, each, partition) for each in log
                     )

@@ -14,6 +14,7 @@ from offkilter.agents.ingest.fastpath.reader import FastPath
 from offkilter.agents.ingest.key_check import KeyCheck
 from offkilter.agents.memory_budget import MIB, catalog_memory
 from offkilter.agents.schemas.frames import partition_of
+from offkilter.agents.schemas.packed_keys import KeyList
 from offkilter.agents.schemas.readings import Series, pack_series, unpack_series
 
 CopiesOf = Callable[[Series], list[Series]]
@@ -49,7 +50,7 @@ class Catalog(dict[bytes, int]):
 
     def clear(self) -> None:
         super().clear()
-        self.packed: list[bytes] = []
+        self.packed = KeyList()
         self._fast_paths: dict[str, FastPath] = {}  # by source; they hold this catalog's numbers
         self.key_check = KeyCheck()
         self._partitions, self._spans = array("H"), array("H")
@@ -142,7 +143,7 @@ class Catalog(dict[bytes, int]):
         self.packed.append(packed)
         self._partitions.append(partition_of(device, self._count))
         self._spans.append(span)
-        self._bytes += _ENTRY_BYTES + len(packed)
+        self._bytes += _ENTRY_BYTES + 2 * len(packed)
 
 
 def _with_the_same_fault(series: list[Series], first: int, end: int) -> int:

@@ -12,6 +12,7 @@ from offkilter.agents.kafka.producer import MAX_RECORD_BYTES, ProducerRecord
 from offkilter.agents.kafka.settings import ClusterSettings
 from offkilter.agents.kafka.topics import ensure_topics, needed_topics
 from offkilter.agents.schemas import frames
+from offkilter.agents.schemas.packed_keys import KeyList
 from offkilter.agents.schemas.readings import Series
 from offkilter.models.kernel import Floats, Ints, Records
 from offkilter.models.options import MINUTE
@@ -26,7 +27,7 @@ class Samples(NamedTuple):
     """The number of samples, without the copies that groups get."""
     rows: Records
     partitions: NDArray[np.uint16]
-    keys: list[bytes]
+    keys: KeyList
     """The catalog's series when the rows were made. It gets a new list when it is cleared."""
 
 

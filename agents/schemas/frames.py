@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offkilter.agents.schemas.controls import Control
-from offkilter.agents.schemas.packed_keys import PackedKeys
+from offkilter.agents.schemas.packed_keys import KeyList, PackedKeys
 from offkilter.agents.schemas.readings import Readings
 from offkilter.agents.schemas.versions import Versioned, decoder
 from offkilter.models.kernel import Ints, Records, kernel
@@ -131,7 +131,7 @@ def encode_rules(rules: RuleSet) -> bytes:
 
 def encode_partitioned(
     origins: list[Origin],
-    keys: Sequence[bytes],
+    keys: KeyList,
     rows: Records,
     order: Ints,
     partitions: NDArray[np.uint16],
@@ -149,19 +149,20 @@ def encode_partitioned(
 
 
 def encode_frames(
-    origins: list[Origin], keys: Sequence[bytes], rows: Records, numbers: NDArray[np.int32], limit: int
+    origins: list[Origin], keys: KeyList, rows: Records, numbers: NDArray[np.int32], limit: int
 ) -> Iterator[bytes]:
     """Split rows into frames of at most `limit` bytes. It changes the rows' keys.
 
     `numbers` is scratch space: a zero for each key.
     """
-    own_keys = list(map(keys.__getitem__, renumber(rows, numbers).tolist()))
-    frame = encode(Frame(origins, own_keys, rows.view(np.uint8).data))  # type: ignore[arg-type]
+    used = renumber(rows, numbers)
+    frame = encode(_RawFrame(origins, keys.pack(used), rows.view(np.uint8).data))  # type: ignore[arg-type]
     if len(frame) <= limit or len(rows) == 1:
         yield frame
     else:
+        rows["key"] = used[rows["key"]]
         for part in np.array_split(rows, min(len(frame) // limit + 1, len(rows))):
-            yield from encode_frames(origins, own_keys, part, numbers, limit)
+            yield from encode_frames(origins, keys, part, numbers, limit)
 
 
 def to_readings(keys: Sequence[bytes], rows: Records) -> Readings:

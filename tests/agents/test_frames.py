@@ -10,7 +10,7 @@ from offkilter.agents.engine.engine import Engine
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.schemas import frames
 from offkilter.agents.schemas.controls import Control
-from offkilter.agents.schemas.packed_keys import PackedKeys
+from offkilter.agents.schemas.packed_keys import KeyList, PackedKeys
 from offkilter.agents.schemas.readings import pack_series
 from offkilter.models.options import MINUTE
 from tests.agents.frames import readings_in
@@ -20,7 +20,7 @@ def test_frames_are_split_to_fit_and_carry_only_their_own_keys():
     keys = [pack_series((f"device-{n}", "level", (("note", "x" * 500),))) for n in range(1000)]
     rows = np.zeros(3000, frames.ROW)
     rows["key"], rows["time"] = np.arange(3000) * 7 % 500, np.arange(3000)
-    encoded = list(frames.encode_frames([], keys, rows, np.zeros(len(keys), np.int32), 20_000))
+    encoded = list(frames.encode_frames([], KeyList(keys), rows, np.zeros(len(keys), np.int32), 20_000))
     assert max(map(len, encoded)) <= 20_000
     found = [
         (r.keys[key], time)

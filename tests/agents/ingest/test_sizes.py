@@ -90,4 +90,4 @@ def test_names_that_change_in_every_message_take_bounded_memory_and_lose_nothing
     assert [name for name, _ in rows] == [
         (device, f"m{n}", (("id", label),)) for device, label in names for n in range(50)
     ]
-    assert sum(map(len, catalog.packed)) < 2 * MIB
+    assert len(catalog.packed.pack(np.arange(len(catalog.packed), dtype=np.int32))) < 2 * MIB
