@@ -259,6 +259,8 @@ class DeviceScorerRunner:
         results, (blame, offset) = empty_results(len(lines)), np.empty((2, len(cells.values)))
         scored, tracebacks = [], {}
         for width, which, slots in self._by_width(lines):
+            by_device = slots.argsort(kind="stable")  # so that each model is loaded into the cache once
+            which, slots = which[by_device], slots[by_device]
             own = lines["start"][which, None] + np.arange(width)
             rows = Rows.of(cells.values[own], lines["local"][which], slots, cells.fresh[own])
             for index, traceback in self._cohorts[width].score(rows).items():
