@@ -11,11 +11,12 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.extending import _Intrinsic
 from numba.core.registry import CPUDispatcher
-from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Float32s = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Records = NDArray[Any]
 """A structured array. Inside a kernel its fields are attributes: `state[row].mean`."""
@@ -38,8 +39,8 @@ def _digest(name: str) -> str:
     for value in vars(module).values():
         if isinstance(value, int | float):
             parts.append(repr(value))
-        elif is_jitted(value) and value.py_func.__module__ != name:
-            parts.append(_digest(value.py_func.__module__))
+        elif isinstance(value, CPUDispatcher | _Intrinsic) and value.__module__ != name:
+            parts.append(_digest(value.__module__))
         elif isinstance(value, ModuleType) and value.__name__.startswith("offkilter.models"):
             parts.append(_digest(value.__name__))
     return hashlib.blake2b("".join(parts).encode(), digest_size=4).hexdigest()

@@ -20,8 +20,7 @@ from offkilter.models.calibration.calibrator import Calibrator
 from offkilter.models.calibration.decision_weights import DecisionWeights
 from offkilter.models.calibration.limits import TERMS
 from offkilter.models.calibration.network import describe
-from offkilter.models.dense import Float32s
-from offkilter.models.kernel import Ints, Records, kernel
+from offkilter.models.kernel import Float32s, Ints, Records, kernel
 from offkilter.models.kinds.view import EXPLAINED
 
 STRETCH = 64  # healthy readings in a bag
@@ -59,7 +58,7 @@ def record(number: int, example: Example, weights: DecisionWeights) -> Bags:
         def calibrate(self, shared, by_scorer, steps, proposals, views):
             terms = np.zeros((count + 1, len(steps), len(TERMS)), np.float32)
             results, evidence = self.score_statistics(shared, by_scorer, steps, proposals, terms)
-            inputs = np.empty((len(steps), len(weights.network.hidden) - 1), np.float32)
+            inputs = np.empty((len(steps), weights.network.hidden.shape[1] - 1), np.float32)
             _describe_all(evidence, steps, views, shared["episodes"], inputs)
             spreads = proposals["spread"][self._owners]
             is_explained = views["familiarity"] == EXPLAINED

@@ -13,11 +13,10 @@ from offkilter.models.calibration.limits import FORMULAS, TERMS, Terms
 from offkilter.models.calibration.network import OF_SERIES, PER_STATISTIC, Network
 from offkilter.models.calibration.scale import ErrorStatistic
 from offkilter.models.calibration.statistics import STATISTICS
-from offkilter.models.dense import aligned
+from offkilter.models.dense import dense_layer
 
 KIND = "decision"
 SHIPPED = Path(__file__).parent / "weights"
-VECTOR = 16  # float32s that a processor may take at once; a loop over a multiple of it is quickest
 
 
 class DecisionWeights:
@@ -33,9 +32,8 @@ class DecisionWeights:
         self._spreads = bundle.array("spreads", count)
         hidden = bundle.array("bias", units), bundle.array("hidden", PER_STATISTIC * count + OF_SERIES, units)
         output = bundle.array("offset", count), bundle.array("output", count, units).T
-        padded = np.pad(np.vstack(output), ((0, 0), (0, -count % VECTOR)))
         memories = np.array([STATISTICS[name].memory for _, name in self.statistics], np.float32)
-        self.network = Network(aligned(np.vstack(hidden)), aligned(padded), memories)
+        self.network = Network(dense_layer(np.vstack(hidden)), dense_layer(np.vstack(output)), memories)
 
     def of_limit(self, scorer: str, statistic: ErrorStatistic) -> tuple[Terms, float]:
         """The weights of the formulas, and the lowest limit in the scorer's spreads.

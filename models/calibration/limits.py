@@ -21,6 +21,7 @@ from offkilter.models.calibration.tail_statistics import (
 )
 from offkilter.models.kernel import Record, kernel
 from offkilter.models.options import MINUTE
+from offkilter.models.vectors import load, load_like, total
 
 TERMS = (
     "constant",
@@ -80,16 +81,14 @@ def noise_terms(noise: Record, tail: Record, terms: Terms) -> None:
 
 @kernel
 def set_limits(weights: Terms, tail: Record, cadence: float, terms: Terms) -> None:
-    """`weights` has a line for each formula. `terms` already has those of the noise."""
-    log_p90, total = _shared_terms(tail, cadence, terms), math.inf
+    """`weights` is a field with a line for each formula. `terms` already has those of the noise."""
+    log_p90, last = _shared_terms(tail, cadence, terms), np.float32(0)
     for side in range(2):
         _peak_terms(tail, side, log_p90, terms)
-        least = math.inf
+        least = np.float32(math.inf)
         for formula in range(FORMULAS):
-            total = 0.0
-            for at in range(len(TERMS)):
-                total += weights[formula, at] * terms[at]
-            least = min(least, total)
+            last = total(load(weights, formula) * load_like(terms, 0, weights))
+            least = min(least, last)
         tail.limits[side] = tail.p90 * math.exp(least)
         tail.records[side] = tail.p90 * math.exp(terms[2])
-    tail.last_limit = tail.p90 * math.exp(total)
+    tail.last_limit = tail.p90 * math.exp(last)

@@ -13,9 +13,10 @@ import numpy as np
 from offkilter.models.calibration import episodes
 from offkilter.models.calibration.aftermath import drop_echoes, is_aftermath
 from offkilter.models.calibration.scale import SENSITIVITIES
-from offkilter.models.dense import Float32s, affine
-from offkilter.models.kernel import Ints, Record, Records, kernel, record
+from offkilter.models.dense import affine, padded_size
+from offkilter.models.kernel import Float32s, Ints, Record, Records, kernel, record
 from offkilter.models.kinds.view import BOUNDED, FAMILIAR, STATES
+from offkilter.models.vectors import store
 
 LEAST_CORRECTION, MOST_CORRECTION = -2.0, 0.55  # logarithms
 MOST_FACTOR = math.exp(MOST_CORRECTION)
@@ -41,10 +42,9 @@ _BITS_TO_LOG, _LOG_OF_ONE = np.float32(math.log(2) / 2**23), np.float32(math.log
 class Network(NamedTuple):
     """ln(factor) = least + (most − least) × sigmoid(relu(inputs · hidden) · output)"""
 
-    hidden: Float32s
-    """A line of biases, then a line for each input. A column is a unit."""
-    output: Float32s
-    """A line of biases, then a line for each unit. A column is a statistic, or padding."""
+    hidden: Records
+    output: Records
+    """Both are dense layers. This one has an output for each statistic."""
     memories: Float32s
     """Of the statistics, in readings."""
 
@@ -96,10 +96,10 @@ def describe(evidence: Records, i: int, step: Record, view: Record, past: Record
 
 @kernel
 def _activate(network: Network, inputs: Float32s, units: Float32s, outputs: Float32s) -> None:
-    affine(network.hidden, 0, inputs, len(inputs), units)
-    for unit in range(len(units)):
-        units[unit] = max(units[unit], np.float32(0))
-    affine(network.output, 0, units, len(units), outputs)
+    for block in range(len(network.hidden)):
+        store(units, block, max(affine(network.hidden, block, 0, inputs, len(inputs)), 0))
+    for block in range(len(network.output)):
+        store(outputs, block, affine(network.output, block, 0, units, network.output.shape[1] - 1))
 
 
 @kernel
@@ -124,8 +124,11 @@ def correct(
 
     `evidence` is indexed [statistic, step], and `owners` gives each statistic's scorer, or -1.
     """
-    inputs = np.empty(len(network.hidden) - 1, np.float32)
-    units, outputs = np.empty_like(network.hidden[0]), np.empty_like(network.output[0])
+    inputs = np.empty(network.hidden.shape[1] - 1, np.float32)
+    units, outputs = (
+        np.empty(padded_size(network.hidden), np.float32),
+        np.empty(padded_size(network.output), np.float32),
+    )
     before, is_unusual = np.empty(len(results)), np.zeros(len(steps), np.bool_)
     for scorer in weighed:
         for i in range(len(steps)):

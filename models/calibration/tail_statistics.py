@@ -19,6 +19,9 @@ NO_PEAK = -32_000  # in log units
 QUANTILE_STEP = 0.01  # added to a quantile's logarithm for each reading above it, once the series is mature
 # By the number of blocks seen: a young series takes larger steps.
 _QUANTILE_STEPS = np.array([max(4 / (BLOCK * (blocks + 0.5)) ** 0.8, QUANTILE_STEP) for blocks in range(128)])
+# What p90 and p99 are multiplied by, indexed [blocks seen, readings of the block that were above it].
+_P90_FACTORS = np.exp(np.outer(_QUANTILE_STEPS, np.arange(BLOCK + 1) - 0.1 * BLOCK))
+_P99_FACTORS = np.exp(np.outer(3 * _QUANTILE_STEPS, np.arange(BLOCK + 1) - 0.01 * BLOCK))
 MAX_PEAK_RISE = round(LOG_UNITS * math.log(30))  # or one wild value would hide all later anomalies
 OTHER_SIDE = round(LOG_UNITS * math.log(0.5))  # a peak in one direction counts half in the other
 # A block is calm if all of it is under `CALM_SHARE` × p90. The statistics start afresh after calm blocks that
@@ -112,10 +115,10 @@ def close_block(tail: Record, floor: float, cadence: float, every: int) -> None:
         tail.p90 = tail.p99 / 1.4
         tail.peaks[:] = tail.pending[:] = NO_PEAK
     else:
-        step = _QUANTILE_STEPS[min(tail.blocks, len(_QUANTILE_STEPS) - 1)]
+        age = min(tail.blocks, len(_QUANTILE_STEPS) - 1)
         # Large readings come in runs, which could push a quantile above all of them.
-        common = tail.p90 * math.exp(step * (tail.over_p90 - 0.1 * BLOCK))
-        rare = tail.p99 * math.exp(3 * step * (tail.over_p99 - 0.01 * BLOCK))
+        common = tail.p90 * _P90_FACTORS[age, tail.over_p90]
+        rare = tail.p99 * _P99_FACTORS[age, tail.over_p99]
         tail.p90 = max(min(common, max(tail.p90, ceiling)), floor)
         tail.p99 = max(min(rare, max(tail.p99, ceiling)), tail.p90)
     tail.blocks = tail.blocks + 1 if tail.blocks < 2**30 else 2**29

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from offkilter.models.calibration.limits import TERMS, Terms, noise_terms, set_limits, tail_terms
+from offkilter.models.calibration.limits import FORMULAS, TERMS, Terms, noise_terms, set_limits, tail_terms
 from offkilter.models.calibration.network import GATE, clear
 from offkilter.models.calibration.statistics import Statistic
 from offkilter.models.calibration.tail_statistics import (
@@ -35,9 +35,10 @@ THRESHOLD = record(
     relative="?",
     of_stretch="?",
     every="i8",
+    formulas=("f4", (FORMULAS, len(TERMS))),
     spreads="f8",  # the lowest limit, in the scorer's spreads
 )
-"""A `Statistic` as kernels take it, with the fitted `spreads`."""
+"""A `Statistic` as kernels take it, with its fitted weights."""
 
 
 @kernel
@@ -78,7 +79,6 @@ def _keep_worst(result: Record, score: float, size: float, memory: float, below:
 @kernel
 def _score_errors(
     thresholds: Records,
-    weights: Terms,
     states: Records,
     steps: Records,
     proposals: Records,
@@ -116,7 +116,7 @@ def _score_errors(
             close_block(tail, floor, step.cadence, 1)
             close_noise(noise, tail, highest, floor)
             noise_terms(noise, tail, terms)
-            set_limits(weights, tail, step.cadence, terms)
+            set_limits(threshold.formulas, tail, step.cadence, terms)
 
 
 @kernel
@@ -128,7 +128,6 @@ def _headroom(limit: float, memory: float, carried: float, most: float) -> float
 @kernel
 def _score_means(
     thresholds: Records,
-    weights: Terms,
     states: Records,
     steps: Records,
     proposals: Records,
@@ -191,13 +190,12 @@ def _score_means(
             _keep_worst(results[i], score, size, memory, below, above)
         if add_to_block(tail, state.mean):
             close_block(tail, _floor(threshold, step), step.cadence, 1)
-            set_limits(weights, tail, step.cadence, terms)
+            set_limits(threshold.formulas, tail, step.cadence, terms)
 
 
 @kernel
 def _score_stretches(
     thresholds: Records,
-    weights: Terms,
     states: Records,
     steps: Records,
     proposals: Records,
@@ -231,7 +229,7 @@ def _score_stretches(
         is_learnt = threshold.every == 1 or step.count % threshold.every == 0
         if is_learnt and add_to_block(tail, proposal.surprise if threshold.relative else size):
             close_block(tail, _floor(threshold, step), step.cadence, threshold.every)
-            set_limits(weights, tail, step.cadence, terms)
+            set_limits(threshold.formulas, tail, step.cadence, terms)
 
 
 def adaptive_scorer(statistic: Statistic, weights: tuple[Terms, float]) -> Callable[..., None]:
@@ -247,9 +245,8 @@ def adaptive_scorer(statistic: Statistic, weights: tuple[Terms, float]) -> Calla
         if statistic.of_stretch
         else _score_means
     )
-    formulas, spreads = weights
     # Numba passes an array of one to a kernel far quicker than a tuple or a lone record.
-    return partial(run, np.array([(*statistic, spreads)], THRESHOLD), formulas)
+    return partial(run, np.array([(*statistic, *weights)], THRESHOLD))
 
 
 @kernel

@@ -20,6 +20,7 @@ from offkilter.models.dbn.network import (
     squash,
 )
 from offkilter.models.kernel import Record, Records, kernel
+from offkilter.models.vectors import add_to, load
 
 MAX_DEVIATIONS = 8.0  # a standardised input is clipped to this
 COMPONENT_GAIN = 2.0  # the components' deviation, large enough to reach the nonlinear range of the first RBM
@@ -131,9 +132,8 @@ def fine_tune(network: Record, metrics: Records, work: Record, sample: Any, rate
             # The gradient applies to every loading but this metric's own: subtract it here, and add it to all
             # of them after the loop.
             step = _f4(LOADING_RATE / len(metrics)) * metric.scaled
-            for unit in range(units):
-                work.gradient[unit] += work.error[0, unit]
-                metric.loading[unit] -= step * work.error[0, unit]
+            add_to(work.gradient, 0, load(work.error, 0))
+            add_to(metric.loading, 0, -step * load(work.error, 0))
         _update_loadings(metrics, work.gradient)
 
 
@@ -142,8 +142,7 @@ def _update_loadings(metrics: Records, gradient: Any) -> None:
     for index in range(len(metrics)):
         metric = metrics[index]
         step = _f4(LOADING_RATE / len(metrics)) * metric.scaled
-        for unit in range(len(metric.loading)):
-            metric.loading[unit] += step * gradient[unit]
+        add_to(metric.loading, 0, step * load(gradient, 0))
 
 
 @kernel

@@ -5,7 +5,7 @@
     output = head · [a₀ … a_L] + bias
 
 A metric is reconstructed with itself left out of a₀, so the network cannot merely copy it. Sizes are part
-of the record types, which lets the compiler unroll the loops.
+of the record types, so a layer is one vector.
 """
 
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from offkilter.models.kernel import Record, Records, kernel, record
+from offkilter.models.vectors import add_to, load, store, total, with_lane
 
 CD_RATE = 0.02  # of contrastive divergence; Gaussian visible units diverge at much more
 HIDDEN_RATE = 15.0  # of back-propagation into the RBMs, as a multiple of the head's rate
@@ -70,39 +71,38 @@ def randomise(network: Record) -> None:
 @kernel
 def project(metrics: Records, work: Record) -> None:
     """The components of the whole row, from each metric's `scaled`."""
-    for unit in range(len(work.whole)):
-        work.whole[unit] = 0
-    for index in range(len(metrics)):
-        metric = metrics[index]
-        for unit in range(len(work.whole)):
-            work.whole[unit] += metric.scaled * metric.loading[unit]
+    whole = metrics[0].scaled * load(metrics[0].loading, 0)
+    for index in range(1, len(metrics)):
+        whole += metrics[index].scaled * load(metrics[index].loading, 0)
+    store(work.whole, 0, whole)
 
 
 @kernel
 def propagate(network: Record, work: Record, without: Record, share: Any) -> None:
     """Activate every layer from the projected row, with this share of one metric taken out."""
     layers, units = network.hidden_bias.shape
-    for unit in range(units):
-        work.active[0, unit] = work.whole[unit] - share * without.scaled * without.loading[unit]
+    active = load(work.whole, 0) - share * without.scaled * load(without.loading, 0)
+    store(work.active, 0, active)
     for layer in range(layers):
+        inputs = load(network.hidden_bias, layer)
         for unit in range(units):
-            total = network.hidden_bias[layer, unit]
-            for below in range(units):
-                total += network.weights[layer, unit, below] * work.active[layer, below]
-            work.active[layer + 1, unit] = total
-        for unit in range(units):
-            work.active[layer + 1, unit] = squash(work.active[layer + 1, unit])
+            inputs = with_lane(inputs, unit, total(load(network.weights, layer * units + unit) * active))
+        active = squash(inputs + load(network.hidden_bias, layer))
+        store(work.active, layer + 1, active)
+
+
+@kernel
+def _inner(a: Any, b: Any) -> Any:
+    """The dot product of two fields of one shape, which have a line for each layer."""
+    products = load(a, 0) * load(b, 0)
+    for layer in range(1, a.shape[0]):
+        products += load(a, layer) * load(b, layer)
+    return total(products)
 
 
 @kernel
 def read_out(head: Record, active: Any) -> Any:
-    total = head.bias
-    for layer in range(head.weights.shape[0]):
-        part = _f4(0)
-        for unit in range(head.weights.shape[1]):
-            part += head.weights[layer, unit] * active[layer, unit]
-        total += part
-    return total
+    return head.bias + _inner(head.weights, active)
 
 
 @kernel
@@ -115,43 +115,39 @@ def reconstruct(network: Record, work: Record, metric: Record) -> float:
 @kernel
 def squared_norm(active: Any) -> Any:
     """1 + |a|²: dividing a step by it keeps the step stable whatever the input."""
-    total = _f4(1)
-    for layer in range(active.shape[0]):
-        for unit in range(active.shape[1]):
-            total += active[layer, unit] * active[layer, unit]
-    return total
+    return _f4(1) + _inner(active, active)
 
 
 @kernel
 def update_head(head: Record, active: Any, step: Any) -> None:
     head.bias += step
     for layer in range(head.weights.shape[0]):
-        for unit in range(head.weights.shape[1]):
-            head.weights[layer, unit] += step * active[layer, unit]
+        add_to(head.weights, layer, step * load(active, layer))
 
 
 @kernel
 def back_propagate(network: Record, work: Record, head: Record, error: float, rate: float) -> None:
-    """One step of gradient descent on the head and the RBMs. a₀'s gradient is left in `trace.error[0]`."""
+    """One step of gradient descent on the head and the RBMs. a₀'s gradient is left in `work.error[0]`."""
     layers, units = network.hidden_bias.shape
     step = _f4(rate * min(max(error, -MAX_ERROR), MAX_ERROR) / squared_norm(work.active))
-    for layer in range(layers + 1):
-        for unit in range(units):
-            work.error[layer, unit] = step * head.weights[layer, unit]
-    update_head(head, work.active, step)
+    errors = step * load(head.weights, layers)
     for layer in range(layers - 1, -1, -1):
+        above, below = load(work.active, layer + 1), load(work.active, layer)
+        gradients = errors * 0.5 * (1 - above * above)
+        add_to(network.hidden_bias, layer, HIDDEN_RATE * gradients)
+        store(work.error, layer + 1, gradients)
+        errors = step * load(head.weights, layer)
         for unit in range(units):
-            active = work.active[layer + 1, unit]
-            gradient = work.error[layer + 1, unit] * _f4(0.5) * (_f4(1) - active * active)
-            network.hidden_bias[layer, unit] += _f4(HIDDEN_RATE) * gradient
-            for below in range(units):
-                work.error[layer, below] += gradient * network.weights[layer, unit, below]
-                network.weights[layer, unit, below] += _f4(HIDDEN_RATE) * gradient * work.active[layer, below]
+            gradient, line = work.error[layer + 1, unit], layer * units + unit
+            errors += gradient * load(network.weights, line)
+            add_to(network.weights, line, _f4(HIDDEN_RATE) * gradient * below)
+    store(work.error, 0, errors)
+    update_head(head, work.active, step)
 
 
 @kernel
 def contrastive_divergence(network: Record, work: Record, layer: int) -> None:
-    """One step of CD-1 on one RBM, from the activations in `trace`: ΔW ∝ ⟨h v⟩ of data − ⟨h v⟩ of model.
+    """One step of CD-1 on one RBM, from the activations in `work`: ΔW ∝ ⟨h v⟩ of data − ⟨h v⟩ of model.
 
     Units are ±1, with means tanh(input/2). The first RBM's visible units are Gaussian instead.
     """
@@ -160,15 +156,15 @@ def contrastive_divergence(network: Record, work: Record, layer: int) -> None:
     for unit in range(units):
         sample[unit] = 1 if 2 * draw(network) - 1 < work.active[layer + 1, unit] else -1
     for below in range(units):
-        total = network.visible_bias[layer, below]
+        drive = network.visible_bias[layer, below]
         for unit in range(units):
-            total += network.weights[layer, unit, below] * sample[unit]
-        reconstruction[below] = squash(total) if layer else total * _f4(VISIBLE_VARIANCE / 2)
+            drive += network.weights[layer, unit, below] * sample[unit]
+        reconstruction[below] = squash(drive) if layer else drive * _f4(VISIBLE_VARIANCE / 2)
     for unit in range(units):
-        total = network.hidden_bias[layer, unit]
+        drive = network.hidden_bias[layer, unit]
         for below in range(units):
-            total += network.weights[layer, unit, below] * reconstruction[below]
-        seen, reconstructed = work.active[layer + 1, unit], squash(total)
+            drive += network.weights[layer, unit, below] * reconstruction[below]
+        seen, reconstructed = work.active[layer + 1, unit], squash(drive)
         network.hidden_bias[layer, unit] += CD_RATE * (seen - reconstructed)
         network.visible_bias[layer, unit] += CD_RATE * (work.active[layer, unit] - reconstruction[unit])
         for below in range(units):

@@ -10,6 +10,7 @@ import numpy as np
 
 from offkilter.models.forecasting.smoothers import FLAT, MODELS, SLOPED, significant_slope
 from offkilter.models.kernel import LARGEST, Floats, Record, kernel, record
+from offkilter.models.vectors import load, load_like, store
 
 SPANS = (2, 8, 32, 128, 512)  # readings that each band's snapshot is scored over
 # Every nth reading is scored; n is odd, so that those scored cover every part of a cycle.
@@ -46,11 +47,13 @@ def score(test: Record, band: int, time: int, value: float) -> float:
     test.scored[band] = min(test.scored[band] + 1, 1 << 30)
     rate = 1 / min((test.scored[band] + 1) / 2, MEMORIES[band])  # early errors are forgotten sooner
     near, pace, later = np.float32(min(max(rise, -LARGEST), LARGEST)), np.float32(rate), np.float32(elapsed)
-    for i in range(FLAT):
-        test.losses[band, i] += pace * (abs(near - test.levels[band, i]) - test.losses[band, i])
-    for i in range(FLAT, MODELS):
-        miss = abs(near - test.levels[band, i] - test.slopes[band, i - FLAT] * later)
-        test.losses[band, i] += pace * (min(miss, np.float32(LARGEST)) - test.losses[band, i])
+    for half in range(2):  # the means, then the lines, of which there are as many
+        line = 2 * band + half
+        miss = near - load_like(test.levels, line, test.slopes)
+        if half:
+            miss = miss - load(test.slopes, band) * later
+        loss = load_like(test.losses, line, test.slopes)
+        store(test.losses, line, loss + pace * (min(max(miss, 0 - miss), LARGEST) - loss))
     error = rise - test.slope[band] * elapsed
     test.scale[band] += rate * (abs(error) - test.scale[band])
     return error

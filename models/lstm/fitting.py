@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from offkilter.models.bundle import Progress
-from offkilter.models.dense import Float32s
 from offkilter.models.errors import OffkilterError
+from offkilter.models.kernel import Float32s
 from offkilter.models.lstm.options import LEAST_READINGS, LstmOptions
 
 Loss = Callable[[Tensor, Tensor], Tensor]

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offkilter.models.bundle import Bundle
-from offkilter.models.dense import Float32s
 from offkilter.models.device_scorer import Rows
-from offkilter.models.kernel import Floats, Ints, kernel
+from offkilter.models.kernel import Float32s, Floats, Ints, kernel
 
 MOST_STATES = 32
 """A metric with no more distinct values than this is a state, and each value has its own bin."""

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from offkilter.models.bundle import Bundle, DeviceHistory, Progress
-from offkilter.models.dense import Float32s
 from offkilter.models.device_scorer import Rows
 from offkilter.models.errors import OffkilterError
-from offkilter.models.kernel import LARGEST, Floats, Ints, kernel
+from offkilter.models.kernel import LARGEST, Float32s, Floats, Ints, kernel
 from offkilter.models.lstm.network import Network
 from offkilter.models.lstm.rows import WARM_UP, RowContext, RowLstm
 from offkilter.models.lstm.series import LEAST_LOG_SPREAD, MOST_LOG_SPREAD, TO_DEVIATION

@@ -10,11 +10,10 @@ from typing import Any, Self
 import numpy as np
 
 from offkilter.models.bundle import Bundle
-from offkilter.models.dense import Float32s, affine, aligned
-from offkilter.models.kernel import Ints, Records, kernel, record
+from offkilter.models.dense import WIDEST_BLOCK, affine, dense_layer
+from offkilter.models.kernel import Float32s, Ints, Records, bare_kernel, kernel, record
+from offkilter.models.vectors import Vector, load, load_like, store
 
-_HALF, _ONE = np.float32(0.5), np.float32(1)
-_LINE = 64  # bytes of the processor's cache
 # tanh x ≈ x·P(x²)/Q(x²), the continued fraction cut after nine terms. Unlike the library's tanh, it
 # vectorises. It is within 7e-6 of tanh when x is held to ± this.
 _SATURATED = np.float32(6.2)
@@ -26,20 +25,25 @@ _Q = tuple(np.float32(c / 34459425) for c in (16216200, 945945, 13860, 45))
 class Network:
     """A trained LSTM's weights, laid out for the kernel that runs it."""
 
-    gates: Float32s
-    """For each layer: a line of biases, then a line for each input and each hidden unit.
+    gates: Records
+    """A dense layer. For each of the LSTM's layers it has a line of biases, then one for each input and unit.
 
-    The columns are the input, forget, cell and output gates. Those of the three sigmoid gates are
+    The outputs are the input, forget, cell and output gates. Those of the three sigmoid gates are
     halved, since σ(x) = (1 + tanh(x/2)) / 2: tanh then serves all four.
     """
-    head: Float32s
-    """A line of biases, then a line for each unit of the last layer. A column is an output."""
-    sizes: Records
-    """One record, whose field has the shape (layers, units). Sizes in a type let the compiler unroll."""
+    head: Records
+    """A dense layer on the units of the last layer."""
+    output_count: int
+    memory: np.dtype[Any]
+    """The type of one row's state: each layer's hidden and cell values."""
+    workspace: np.dtype[Any]
 
     @classmethod
-    def of(cls, bundle: Bundle, inputs: int, outputs: int) -> Self:
-        """From the arrays of a `torch.nn.LSTM` named `lstm` and a `torch.nn.Linear` named `head`."""
+    def of(cls, bundle: Bundle, inputs: int, outputs: int, used: int | None = None) -> Self:
+        """From the arrays of a `torch.nn.LSTM` named `lstm` and a `torch.nn.Linear` named `head`.
+
+        With `used`, it computes only the first so many outputs.
+        """
         units = bundle.array("head.weight", outputs, None).shape[1]
         layers = max(sum(name.startswith("lstm.weight_hh_l") for name in bundle.arrays), 1)
         lines = []
@@ -50,25 +54,23 @@ class Network:
                 bundle.array(f"lstm.weight_ih_l{layer}", 4 * units, units if layer else inputs).T,
                 bundle.array(f"lstm.weight_hh_l{layer}", 4 * units, units).T,
             ]
-        gates = np.vstack(lines) * np.repeat([0.5, 0.5, 1, 0.5], units)
-        head = np.vstack([bundle.array("head.bias", outputs), bundle.arrays["head.weight"].T])
-        sizes = np.zeros(1, record(units=("f4", (layers, units))))
-        return cls(aligned(gates), np.ascontiguousarray(head, np.float32), sizes)
-
-    @property
-    def memory(self) -> np.dtype[Any]:
-        """The type of one row's state: each layer's hidden and cell values."""
-        _, layers, units = self.sizes["units"].shape
-        return np.dtype(("f4", (layers, 2, units)))
+        gates = dense_layer(np.vstack(lines) * np.repeat([0.5, 0.5, 1, 0.5], units))
+        head = np.vstack([bundle.array("head.bias", outputs), bundle.arrays["head.weight"].T])[:, :used]
+        workspace = record(
+            gates=("f4", (4 + WIDEST_BLOCK // units + 1, units)),  # the lines past four take any padding
+            x=("f4", (max(inputs, units) + units,)),
+        )
+        return cls(gates, dense_layer(head), head.shape[1], np.dtype(("f4", (layers, 2, units))), workspace)
 
     def run(self, memory: Float32s, rows: Ints, inputs: Float32s, after: bool = False) -> Float32s:
         """Step each row's memory with its line of `inputs`, in order.
 
         Returns the head's outputs before each step or, with `after`, after it.
         """
-        outputs = np.empty((len(rows), self.head.shape[1]), np.float32)
-        _run(self.gates, self.head, self.sizes, memory, np.ascontiguousarray(rows), inputs, outputs, after)
-        return outputs
+        outputs = np.empty((len(rows), len(self.head) * self.head.itemsize // 4), np.float32)
+        work = np.empty(1, self.workspace)
+        _run(self.gates, self.head, work, memory, np.ascontiguousarray(rows), inputs, outputs, after)
+        return np.ascontiguousarray(outputs[:, : self.output_count])
 
     def outputs(self, memory: Float32s, rows: Ints) -> Float32s:
         """The head's outputs for these rows as they stand."""
@@ -76,19 +78,25 @@ class Network:
 
 
 @kernel
-def _tanh(x: np.float32) -> np.float32:
+def _tanh(x: Vector) -> Vector:
     x = min(max(x, -_SATURATED), _SATURATED)
     s = x * x
-    above = _ONE + s * (_P[0] + s * (_P[1] + s * (_P[2] + s * _P[3])))
-    below = _ONE + s * (_Q[0] + s * (_Q[1] + s * (_Q[2] + s * _Q[3])))
+    above = 1 + s * (_P[0] + s * (_P[1] + s * (_P[2] + s * _P[3])))
+    below = 1 + s * (_Q[0] + s * (_Q[1] + s * (_Q[2] + s * _Q[3])))
     return x * above / below
 
 
 @kernel
+def _read_out(head: Records, hidden: Float32s, outputs: Float32s) -> None:
+    for block in range(len(head)):
+        store(outputs, block, affine(head, block, 0, hidden, len(hidden)))
+
+
+@bare_kernel
 def _run(
-    gates: Float32s,
-    head: Float32s,
-    sizes: Records,
+    gates: Records,
+    head: Records,
+    workspaces: Records,
     memory: Float32s,
     rows: Ints,
     inputs: Float32s,
@@ -96,27 +104,24 @@ def _run(
     after: bool,
 ) -> None:
     """c ← σ(f)·c + σ(i)·tanh(g) and h ← σ(o)·tanh(c), where (i, f, g, o) = b + [x, h]·W."""
-    (layers, units), width = sizes[0].units.shape, inputs.shape[1]
-    x = np.empty(max(width, units) + units, np.float32)
-    z = np.empty(4 * units + _LINE // 4, np.float32)
-    z = z[-np.int64(z.ctypes.data) % _LINE // 4 :][: 4 * units]  # a store across two cache lines is slow
-    i, f, g, o = z[:units], z[units : 2 * units], z[2 * units : 3 * units], z[3 * units :]
+    work, layers, width = workspaces[0], memory.shape[1], inputs.shape[1]
+    x, z, units = work.x, work.gates, work.gates.shape[1]
     for n in range(len(rows)):
+        own, first, size = memory[rows[n]], 0, width
         if not after:
-            affine(head, 0, memory[rows[n], layers - 1, 0], units, outputs[n])
-        first, size = 0, width
+            _read_out(head, own[-1, 0], outputs[n])
         for k in range(width):
             x[k] = inputs[n, k]
         for layer in range(layers if width else 0):
-            hidden, cell = memory[rows[n], layer, 0], memory[rows[n], layer, 1]
-            recurrent = x[size:]
-            for k in range(units):
-                recurrent[k] = hidden[k]
-            affine(gates, first, x, size + units, z)
-            for k in range(units):
-                cell[k] = _HALF * ((_ONE + _tanh(f[k])) * cell[k] + (_ONE + _tanh(i[k])) * _tanh(g[k]))
-            for k in range(units):
-                x[k] = hidden[k] = _HALF * (_ONE + _tanh(o[k])) * _tanh(cell[k])
+            store(x[size:], 0, load_like(own, 2 * layer, z))
+            for block in range(len(gates)):
+                store(z, block, _tanh(affine(gates, block, first, x, size + units)))
+            i, f, g, o = load(z, 0), load(z, 1), load(z, 2), load(z, 3)
+            cell = 0.5 * ((1 + f) * load_like(own, 2 * layer + 1, z) + (1 + i) * g)
+            hidden = 0.5 * (1 + o) * _tanh(cell)
+            store(own, 2 * layer, hidden)
+            store(own, 2 * layer + 1, cell)
+            store(x, 0, hidden)
             first, size = first + 1 + size + units, units
         if after:
-            affine(head, 0, x, units, outputs[n])
+            _read_out(head, own[-1, 0], outputs[n])

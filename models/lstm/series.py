@@ -14,8 +14,7 @@ import math
 
 import numpy as np
 
-from offkilter.models.dense import Float32s
-from offkilter.models.kernel import Floats, Record, Records, kernel, record
+from offkilter.models.kernel import Float32s, Floats, Record, Records, kernel, record
 from offkilter.models.scorer import propose
 
 LAGS = 3

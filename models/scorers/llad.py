@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from offkilter.models.bundle import Bundle, DeviceHistory, Progress
-from offkilter.models.dense import Float32s
 from offkilter.models.device_scorer import Rows
-from offkilter.models.kernel import Floats, Ints, kernel
+from offkilter.models.kernel import Float32s, Floats, Ints, kernel
 from offkilter.models.lstm.keys import KeyDictionary
 from offkilter.models.lstm.network import Network
 from offkilter.models.lstm.rows import WARM_UP, RowContext, RowLstm

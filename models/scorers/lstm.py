@@ -1,7 +1,6 @@
 """An LSTM that predicts a series' next reading and the spread of its error."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -43,8 +42,7 @@ class Lstm(LstmOptions, TrainableSeries):
 
     @cached_property
     def _one_step(self) -> Network:
-        """It keeps a second horizon too, since one has too few outputs for their loop to be vectorised."""
-        return replace(self._network, head=self._network.head[:, : 2 * encoding.OUTPUTS].copy())
+        return Network.of(self._weights, encoding.INPUTS, self._network.output_count, used=encoding.OUTPUTS)
 
     @property
     def basis(self) -> str:

@@ -1,0 +1,57 @@
+"""Vectors give the bits that NumPy's float32 does, whatever parts their length is made of."""
+
+import numba
+import numpy as np
+import pytest
+
+from offkilter.models.dense import WIDEST_BLOCK, affine, dense_layer, padded_size
+from offkilter.models.kernel import record
+from offkilter.models.vectors import add_to, load, store, total, with_lane
+
+
+@numba.njit
+def calculate(records, lane):
+    lines = records[0].lines
+    a, b = load(lines, 0), load(lines, 1)
+    store(lines, 2, min(max(a * b - 0.1, -1), b) / (3 + a * a))
+    add_to(lines, 3, with_lane(a, lane, np.float32(7)))
+    return total(a)
+
+
+@pytest.mark.parametrize("length", [1, 8, 47])
+def test_arithmetic_is_that_of_float32_and_touches_only_its_line(length):
+    records = np.zeros(1, record(lines=("f4", (5, length))))
+    for lane in {0, length // 2, length - 1}:
+        records["lines"] = np.random.default_rng(lane).normal(size=(5, length))
+        a, b, _, sums, beyond = records["lines"][0].copy()
+        assert calculate(records, lane) == pytest.approx(a.sum(dtype=float), abs=1e-5)
+        mixed = np.minimum(np.maximum(a * b - np.float32(0.1), -1), b) / (3 + a * a)
+        sums += np.where(np.arange(length) == lane, 7, a)
+        np.testing.assert_array_equal(records["lines"][0], [a, b, mixed, sums, beyond])
+
+
+def test_vectors_of_different_lengths_or_of_float64_do_not_compile():
+    records = np.zeros(1, record(short=("f4", (2,)), long=("f4", (3,)), double=("f8", (2,))))
+    for function in (
+        lambda each: total(load(each[0].short, 0) + load(each[0].long, 0)),
+        lambda each: total(load(each[0].double, 0)),
+    ):
+        with pytest.raises(numba.TypingError):
+            numba.njit(function)(records)
+
+
+@numba.njit
+def run_layer(layer, x):
+    y = np.empty(padded_size(layer), np.float32)
+    for block in range(len(layer)):
+        store(y, block, affine(layer, block, 0, x, len(x)))
+    return y
+
+
+@pytest.mark.parametrize("outputs", [5, 2 * WIDEST_BLOCK + 5])
+def test_a_dense_layer_is_a_matrix_product(outputs):
+    random = np.random.default_rng(0)
+    lines, x = random.normal(size=(12, outputs)), random.normal(size=11).astype(np.float32)
+    np.testing.assert_allclose(
+        run_layer(dense_layer(lines), x)[:outputs], lines[0] + x @ lines[1:], atol=1e-5
+    )
