@@ -23,6 +23,9 @@ PUNCTUAL = 0.03  # the variation in their periods, under which resets go by the 
 # How far past the farthest turning point is still normal, as a factor of the ramp's height: where the
 # level sets off the reset, and where the clock does.
 MARGIN, TIMED_MARGIN = 1.1, 1.5
+# A fall of between these shares of a tooth is a reset wherever it ends. If that is more than `MOVED` from
+# where teeth begin, the sawtooth has moved, as when a disk has been given data to keep, or been rid of some.
+LEAST_TOOTH, MOST_TOOTH, MOVED = 0.6, 1.5, 0.45
 
 LEG = record(
     start="f8",
@@ -35,6 +38,8 @@ LEG = record(
 
 SAWTOOTH = record(
     last="f8",
+    low="f8",  # the series' range, less any part that the sawtooth has moved away from
+    high="f8",
     extreme="f8",  # of the open leg
     reached="i8",  # the last time, so that a rest at the turning point belongs to the leg before it
     leg=LEG,  # as far as the extreme
@@ -77,13 +82,33 @@ def highest_normal(saw: Record) -> float:
 
 
 @kernel
+def _empty(leg: Record) -> None:
+    leg.readings = leg.middle = leg.travel = leg.jump = 0.0
+
+
+@kernel
 def _move(source: Record, target: Record) -> None:
     """Add the counts of one leg to another's, and empty it."""
     target.readings += source.readings
     target.middle += source.middle
     target.travel += source.travel
     target.jump = max(target.jump, source.jump)
-    source.readings = source.middle = source.travel = source.jump = 0.0
+    _empty(source)
+
+
+@kernel
+def _begin_leg(saw: Record, heading: int, value: float, time: int) -> None:
+    """With no leg before it."""
+    saw.heading, saw.last, saw.extreme, saw.leg.start = heading, value, value, value
+    saw.reached = saw.leg.began = time
+    for leg in saw.previous, saw.leg, saw.retreat:
+        _empty(leg)
+
+
+@kernel
+def _has_moved(saw: Record, value: float) -> bool:
+    fall, tooth = saw.direction * (saw.last - value), saw.heights.mean
+    return LEAST_TOOTH * tooth < fall < MOST_TOOTH * tooth and abs(value - saw.start) > MOVED * tooth
 
 
 @kernel
@@ -91,8 +116,14 @@ def follow(saw: Record, value: float, time: int, low: float, high: float) -> Non
     """Take one reading of a series whose range is from `low` to `high`."""
     leg, retreat = saw.leg, saw.retreat
     if saw.heading == 0:
-        saw.heading, saw.last, saw.extreme, leg.start = 1, value, value, value
-        saw.reached = leg.began = time
+        _begin_leg(saw, 1, value, time)
+        saw.low, saw.high = low, high
+    elif saw.credit and _has_moved(saw, value):
+        _begin_leg(saw, saw.direction, value, time)
+        saw.start, saw.reset, top = value, time, value + saw.direction * saw.heights.mean
+        saw.low, saw.high = min(value, top), max(value, top)
+    low = saw.low = max(min(saw.low, value), low)
+    high = saw.high = min(max(saw.high, value), high)
     retreat.readings += 1
     retreat.middle += abs(2 * value - low - high) < (high - low) / 2
     retreat.travel += abs(value - saw.last)
@@ -142,7 +173,7 @@ def _turn(saw: Record, width: float) -> None:
         _learn_tooth(saw)
     elif saw.heading != saw.direction and saw.credit:
         saw.credit = max(saw.credit - 2, 0)
-    ramp.readings = ramp.middle = ramp.travel = ramp.jump = 0.0
+    _empty(ramp)
     _move(reset, ramp)
     ramp.start, ramp.began = reset.start, reset.began
     reset.start, reset.began = saw.extreme, saw.reached

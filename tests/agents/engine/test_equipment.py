@@ -213,6 +213,18 @@ def test_a_counter_that_restarts_at_random_has_no_turning_point():
     )
 
 
+@pytest.mark.parametrize("kept", [-600, -200, 1500])
+def test_a_disk_that_keeps_more_data_or_less_is_still_cleaned_and_watched(kept):
+    for seed in SEEDS:
+        values, times, days = history(equipment.disk, 36, seed)
+        values += 1000 + kept * (days > 12)
+        values[days > 32] = values[days > 32][0] + 150 * (days[days > 32] - 32)  # the cleaning stops
+        *steps, last = (each for each in records_from(12, values, times) if each.status == "open")
+        assert all(day_of(each) < 12.1 for each in steps)
+        assert last.kind == "overrun"
+        assert day_of(last) > 32
+
+
 def test_a_disk_is_scored_as_a_gauge():
     target = engine()
     target.process(series(*history(equipment.disk, 3)[:2]))
