@@ -24,17 +24,20 @@ FITS, UNITS = 3, 32  # one fit owes much to its seed, so several small ones are 
 UPDATES, FINAL_UPDATES, BATCH = 2_500, 300, 512
 REDRAW = 500  # updates between two choices of the bags that are worth learning from
 RATE, DECAY = 0.01, 0.05
-INPUT_NOISE = 0.12  # added to the network's inputs, so that it cannot learn single events by heart
+INPUT_NOISE = 0.18  # added to the network's inputs, so that it cannot learn single events by heart
 SHARPNESS = (5.0, 10.0)  # of the logistic function that stands for "the score is above 1": first and last
 SOFTNESS = (0.3, 0.02)  # of the maximum over the statistics: first and last
 ANCHOR = 0.002  # pulls the limits' weights towards where they start
-HOPELESS = 0.07  # the chance that a fault cannot be seen in the evidence, which bounds its loss
+# Pulls the network's outputs towards 0. One that saturates stops learning, and a statistic that seldom
+# decides anything, such as a shape's, would stay muted for good.
+SATURATION = 0.007
+HOPELESS = 0.04  # the chance that a fault cannot be seen in the evidence, which bounds its loss
 LIMITS_SHARE = 0.15  # of the loss is that of the limits alone, which scorers other than the defaults rely on
 # Users choose their own scorers, so each may be absent from a bag. Some bags stand for a short list of them.
 LEFT_OUT = 0.04
 SHORT_SHARE, SHORT_LEFT_OUT = 0.1, 0.7
 # The weight of a series, by its source, and of a false alarm in it against a miss.
-SERIES_WEIGHTS = {"healthy": 0.7, "generated": 0.12, "put-in": 0.18, "labelled": 0.7, "varied": 0.35}
+SERIES_WEIGHTS = {"healthy": 1.0, "generated": 0.12, "put-in": 0.18, "labelled": 0.7, "varied": 0.35}
 FALSE_WEIGHTS = {"healthy": 1.0, "generated": 0.8, "put-in": 0.3, "labelled": 0.4, "varied": 0.4}
 NAB_MISS, NAB_FALSE = 5.0, 0.4  # in NAB's own score a miss is dear, and a false alarm cheap
 
@@ -110,7 +113,10 @@ class Decision(nn.Module):
         return mean
 
     def forward(self, inputs, terms, sizes, softness=0.01):
-        """The logarithm of each bag's score: by the limits alone, and as the network corrects it."""
+        """The logarithm of each bag's score: by the limits alone, and as the network corrects it.
+
+        Third is how far the network's outputs are from 0, for the statistics that it would correct.
+        """
         size, least, spread = sizes.unbind(-1)
         limits = torch.einsum("brkt,kft->brkf", terms, self.formulas)
         lowest = torch.maximum(least, spread + self.spreads)
@@ -126,11 +132,15 @@ class Decision(nn.Module):
         groups = torch.where(is_absent[:, :, None], absent, groups).flatten(-2)
         inputs = torch.cat([own, groups, inputs[..., -network.OF_SERIES :]], -1)
         noise = INPUT_NOISE * torch.randn(len(inputs), 1, inputs.shape[-1])
-        share = torch.sigmoid(self.output(torch.relu(self.hidden(inputs + noise))))
+        outputs = self.output(torch.relu(self.hidden(inputs + noise)))
+        share = torch.sigmoid(outputs)
         correction = network.LEAST_CORRECTION + (network.MOST_CORRECTION - network.LEAST_CORRECTION) * share
         corrected = size - torch.minimum(torch.maximum(limit - correction, least), most)
         # A soft maximum lets a statistic that is not yet the highest learn that it could be.
-        return [softness * torch.logsumexp(each.amax(1) / softness, 1) for each in (size - limit, corrected)]
+        scores = (
+            softness * torch.logsumexp(each.amax(1) / softness, 1) for each in (size - limit, corrected)
+        )
+        return *scores, (outputs.square() * (own > math.log(network.GATE))).sum(-1).mean()
 
     @torch.no_grad()
     def constrain(self) -> None:
@@ -203,7 +213,7 @@ def _descend(
             with torch.no_grad():
                 scores = torch.cat(
                     [
-                        torch.maximum(*model(*each))
+                        torch.maximum(*model(*each)[:2])
                         for each in zip(*(a.split(8192) for a in arrays), strict=True)
                     ]
                 )
@@ -218,12 +228,11 @@ def _descend(
             np.interp(updates - update, (0.2 * UPDATES, UPDATES), each[::-1])
             for each in (SHARPNESS, SOFTNESS)
         )
-        alone, corrected = (sharpness * each for each in model(*(each[drawn] for each in arrays), softness))
-        losses = LIMITS_SHARE * _loss(alone, is_fault[drawn]) + (1 - LIMITS_SHARE) * _loss(
-            corrected, is_fault[drawn]
-        )
+        *scores, saturation = model(*(each[drawn] for each in arrays), softness)
+        alone, corrected = (_loss(sharpness * each, is_fault[drawn]) for each in scores)
+        loss = (importance * (LIMITS_SHARE * alone + (1 - LIMITS_SHARE) * corrected)).mean()
         model.zero_grad()
-        ((importance * losses).mean() + ANCHOR * (model.formulas - model.start).square().sum()).backward()
+        (loss + ANCHOR * (model.formulas - model.start).square().sum() + SATURATION * saturation).backward()
         optimiser.step()
         schedule.step()
         model.constrain()

@@ -123,7 +123,7 @@ def test_training_computes_the_scores_that_the_engine_does(monkeypatch):
     monkeypatch.setattr(recording, "KEPT", 6)
     bags = recording.record(0, example, weights)
     with torch.no_grad():
-        _, trained = model(*map(torch.from_numpy, (bags.inputs, bags.terms, bags.sizes)), 1e-4)
+        _, trained, _ = model(*map(torch.from_numpy, (bags.inputs, bags.terms, bags.sizes)), 1e-4)
 
     monkeypatch.setattr(calibrator, "shipped_weights", lambda: weights)
     scores = run(values).scores["score"]
