@@ -108,6 +108,8 @@ class SeriesScorer(Scorer):
     """
     limit: ClassVar[float] = math.inf
     """For a scorer with no `statistics`, the surprise that scores 1 at normal sensitivity."""
+    surprise_memory: ClassVar[float] = math.inf
+    """And the readings that its surprise is a mean of. At 1, an incident lasts for as long as it fires."""
 
     @property
     def span(self) -> int:

@@ -30,7 +30,7 @@ class Validation:
         labelled.print_row("Cross-validated by file", self.by_file())
         for level in "low", "high":
             labelled.print_row(f"`sensitivity: {level}`", self.by_file({"sensitivity": level}))
-        for absent in ["lstm"], ["dbn"], ["shape", "long_shape"], ["extremes", "roughness"]:
+        for absent in ["lstm"], ["dbn"], ["shortfall"], ["shape", "long_shape"], ["extremes", "roughness"]:
             rule = {"scorers": [name for name in DEFAULT_SCORERS if name not in absent]}
             labelled.print_row(
                 f"Without {' and '.join(f'`{name}`' for name in absent)}", self.by_file({"rules": [rule]})

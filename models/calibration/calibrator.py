@@ -114,7 +114,9 @@ class Calibrator:
         for (name, scorer), own, scores in zip(self._scorers.items(), proposals, results, strict=True):
             if not self._statistics[name]:
                 limit, configured = scorer.threshold or scorer.limit, scorer.threshold is not None
-                thresholds.score_fixed(own, limit, configured, scorer.span, suppressions, scores)
+                thresholds.score_fixed(
+                    own, limit, configured, scorer.span, scorer.surprise_memory, suppressions, scores
+                )
             states = by_scorer[name]
             for statistic, line, run in self._thresholds[name]:
                 run(states[statistic], steps, own, suppressions, scores, evidence[line], terms[line])

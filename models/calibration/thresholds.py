@@ -251,7 +251,13 @@ def adaptive_scorer(statistic: Statistic, weights: tuple[Terms, float]) -> Calla
 
 @kernel
 def score_fixed(
-    proposals: Records, limit: float, configured: bool, span: int, suppressions: Records, results: Records
+    proposals: Records,
+    limit: float,
+    configured: bool,
+    span: int,
+    memory: float,
+    suppressions: Records,
+    results: Records,
 ) -> None:
     """Score against a fixed number of spreads.
 
@@ -262,7 +268,7 @@ def score_fixed(
         proposal, result = proposals[i], results[i]
         spread = proposal.spread if proposal.spread > 0 else 1.0
         result.score, result.size = abs(proposal.surprise) / limit, proposal.surprise * spread
-        result.memory = 1.0 if configured else np.inf
+        result.memory = 1.0 if configured else memory
         if configured:
             result.below = result.above = math.inf if span else limit * proposal.spread
         elif suppressions[i].least < abs(result.size) < suppressions[i].most:

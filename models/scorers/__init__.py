@@ -21,6 +21,7 @@ DEFAULT_SCORERS = (
     "seasonal",
     "lstm",
     "drift",
+    "shortfall",
     "extremes",
     "roughness",
     "shape",

@@ -46,6 +46,8 @@ class _Transition(NamedTuple):
     resolution: float
     is_rate: bool
     stuck: bool
+    usual: float
+    """What the scorer that finds the reading anomalous expected, or NaN."""
     expected: float
     lower: float
     upper: float
@@ -138,6 +140,7 @@ def find_deviations(
             resolution=float(step["floor"]),
             is_rate=bool(trace["counter"]),
             stuck=bool(trace["stuck"]),
+            usual=float(combined["baseline"]),
             expected=float(combined["expected"]),
             lower=float(combined["lower"]),
             upper=float(combined["upper"]),
@@ -243,4 +246,5 @@ def _contrast(seen: _Transition, kind: str, lower: float | None, upper: float | 
         return f"{'below' if below else 'above'} {number(edge, abs(seen.value - edge))}"
     if kind == "pattern":
         return "and is not moving as it usually does"
-    return f"and has been {'higher' if seen.up else 'lower'} than usual"
+    usual = f"its usual {seen.show(seen.usual)}" if isfinite(seen.usual) else "usual"
+    return f"and has been {'higher' if seen.up else 'lower'} than {usual}"

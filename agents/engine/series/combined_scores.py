@@ -113,8 +113,13 @@ def combine_scores(
                 expected - results[band, i].below,
                 expected + results[band, i].above,
             )
+        if score > 1 and band != top and calibrated[top] and not combined.sustained:
+            # The top scorer finds this very reading wrong, so another's band will not do.
+            half = min(combined.tolerance, abs(value - combined.baseline) / np.sqrt(score))
+            combined.expected = expected = combined.baseline
+            combined.lower, combined.upper = expected - half, expected + half
         if i + 1 == len(steps) or steps[i + 1].row != row:  # or the next step would overwrite them
-            base = combined.expected if band >= 0 else value
+            base = combined.expected if np.isfinite(combined.expected) else value
             for j in range(len(proposals)):
                 last, result = last_scores[row, j], results[j, i]
                 last.score, last.below, last.above = result.score, result.below, result.above
