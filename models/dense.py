@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from offkilter.models.kernel import Float32s, Records, kernel, record
-from offkilter.models.vectors import Vector, load
+from offkilter.models.vectors import Vector, load, store
 
 WIDEST_BLOCK = 96  # outputs whose sums fit in the processor's registers
 
@@ -41,3 +41,10 @@ def affine(layer: Records, block: int, first: int, x: Float32s, size: int) -> Ve
     for k in range(size):
         y += x[k] * load(layer[block, np.uint64(first + 1 + k)].weights, 0)
     return y
+
+
+@kernel
+def apply_layer(layer: Records, x: Float32s, y: Float32s) -> None:
+    """y = b + x·W, where `y` has room for the layer's `padded_size`."""
+    for block in range(len(layer)):
+        store(y, block, affine(layer, block, 0, x, layer.shape[1] - 1))

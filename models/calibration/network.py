@@ -13,7 +13,7 @@ import numpy as np
 from offkilter.models.calibration import episodes
 from offkilter.models.calibration.aftermath import drop_echoes, is_aftermath
 from offkilter.models.calibration.scale import SENSITIVITIES
-from offkilter.models.dense import affine, padded_size
+from offkilter.models.dense import affine, apply_layer, padded_size
 from offkilter.models.kernel import Float32s, Ints, Record, Records, kernel, record
 from offkilter.models.kinds.view import BOUNDED, FAMILIAR, STATES
 from offkilter.models.vectors import store
@@ -98,8 +98,7 @@ def describe(evidence: Records, i: int, step: Record, view: Record, past: Record
 def _activate(network: Network, inputs: Float32s, units: Float32s, outputs: Float32s) -> None:
     for block in range(len(network.hidden)):
         store(units, block, max(affine(network.hidden, block, 0, inputs, len(inputs)), 0))
-    for block in range(len(network.output)):
-        store(outputs, block, affine(network.output, block, 0, units, network.output.shape[1] - 1))
+    apply_layer(network.output, units, outputs)
 
 
 @kernel

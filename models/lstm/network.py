@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from offkilter.models.bundle import Bundle
-from offkilter.models.dense import WIDEST_BLOCK, affine, dense_layer
+from offkilter.models.dense import WIDEST_BLOCK, affine, apply_layer, dense_layer
 from offkilter.models.kernel import Float32s, Ints, Records, bare_kernel, kernel, record
 from offkilter.models.vectors import Vector, load, load_like, store
 
@@ -86,12 +86,6 @@ def _tanh(x: Vector) -> Vector:
     return x * above / below
 
 
-@kernel
-def _read_out(head: Records, hidden: Float32s, outputs: Float32s) -> None:
-    for block in range(len(head)):
-        store(outputs, block, affine(head, block, 0, hidden, len(hidden)))
-
-
 @bare_kernel
 def _run(
     gates: Records,
@@ -109,7 +103,7 @@ def _run(
     for n in range(len(rows)):
         own, first, size = memory[rows[n]], 0, width
         if not after:
-            _read_out(head, own[-1, 0], outputs[n])
+            apply_layer(head, own[-1, 0], outputs[n])
         for k in range(width):
             x[k] = inputs[n, k]
         for layer in range(layers if width else 0):
@@ -124,4 +118,4 @@ def _run(
             store(x, 0, hidden)
             first, size = first + 1 + size + units, units
         if after:
-            _read_out(head, own[-1, 0], outputs[n])
+            apply_layer(head, own[-1, 0], outputs[n])

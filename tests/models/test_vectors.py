@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from offkilter.models.dense import WIDEST_BLOCK, affine, dense_layer, padded_size
+from offkilter.models.dense import WIDEST_BLOCK, apply_layer, dense_layer, padded_size
 from offkilter.models.kernel import record
 from offkilter.models.vectors import add_to, load, store, total, with_lane
 
@@ -43,8 +43,7 @@ def test_vectors_of_different_lengths_or_of_float64_do_not_compile():
 @numba.njit
 def run_layer(layer, x):
     y = np.empty(padded_size(layer), np.float32)
-    for block in range(len(layer)):
-        store(y, block, affine(layer, block, 0, x, len(x)))
+    apply_layer(layer, x, y)
     return y
 
 
