@@ -84,7 +84,7 @@ def propagate(network: Record, work: Record, without: Record, share: Any) -> Non
     active = load(work.whole, 0) - share * without.scaled * load(without.loading, 0)
     store(work.active, 0, active)
     for layer in range(layers):
-        inputs = load(network.hidden_bias, layer)
+        inputs = active  # only for its length: each lane is replaced
         for unit in range(units):
             inputs = with_lane(inputs, unit, total(load(network.weights, layer * units + unit) * active))
         active = squash(inputs + load(network.hidden_bias, layer))

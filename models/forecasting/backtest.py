@@ -25,6 +25,8 @@ FIRST_LONG_BAND = 3  # a rare change point clears the errors from this band on; 
 # Readings; change points that are closer together than this are part of the series' behaviour.
 RARE_CHANGE = 1000
 
+assert FLAT == SLOPED, "`score` takes the means and the lines as two vectors of one length"
+
 BACKTEST = record(
     changed_at="i8",  # the series' count of readings at its last change point
     level=("f8", BANDS),  # the level and slope of the combined forecast
@@ -47,7 +49,7 @@ def score(test: Record, band: int, time: int, value: float) -> float:
     test.scored[band] = min(test.scored[band] + 1, 1 << 30)
     rate = 1 / min((test.scored[band] + 1) / 2, MEMORIES[band])  # early errors are forgotten sooner
     near, pace, later = np.float32(min(max(rise, -LARGEST), LARGEST)), np.float32(rate), np.float32(elapsed)
-    for half in range(2):  # the means, then the lines, of which there are as many
+    for half in range(2):  # the means, then the lines
         line = 2 * band + half
         miss = near - load_like(test.levels, line, test.slopes)
         if half:
