@@ -1,4 +1,4 @@
-"""Kernels that limit how much one value can count."""
+"""Kernels that limit how much one value can count. They take vectors too."""
 
 from offkilter.models.kernel import kernel
 
@@ -6,7 +6,7 @@ from offkilter.models.kernel import kernel
 @kernel
 def clip(value: float, limit: float) -> float:
     """The value, held within ±limit."""
-    return min(max(value, -limit), limit)
+    return min(max(value, 0 - limit), limit)
 
 
 @kernel

@@ -1,13 +1,12 @@
 """One dense layer of a small network, as the LSTM and the calibration run it."""
 
-import mmap
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from offkilter.models.kernel import Float32s, Records, kernel, record
-from offkilter.models.vectors import Vector, load, store
+from offkilter.models.vectors import Vector, aligned_zeros, load, store
 
 WIDEST_BLOCK = 96  # outputs whose sums fit in the processor's registers
 
@@ -20,10 +19,7 @@ def dense_layer(lines: NDArray[Any]) -> Records:
     count, outputs = lines.shape
     width = min(outputs, WIDEST_BLOCK)
     blocks = np.pad(lines, ((0, 0), (0, -outputs % width))).reshape(count, -1, width).swapaxes(0, 1)
-    # It begins a page, so that fewer of the vectors read from it straddle two cache lines.
-    layer: Records = np.ndarray(
-        blocks.shape[:2], record(weights=("f4", (width,))), mmap.mmap(-1, 4 * blocks.size)
-    )
+    layer = aligned_zeros(blocks.shape[:2], record(weights=("f4", (width,))))
     layer["weights"] = blocks
     return layer
 

@@ -120,6 +120,10 @@ class SeriesScorer(Scorer):
     def has_season(self) -> bool:
         return type(self).season is not SeriesScorer.season
 
+    @classmethod
+    def has_forecasts(cls) -> bool:
+        return cls.forecast is not SeriesScorer.forecast
+
     @abstractmethod
     def columns(self) -> dict[str, np.dtype[Any]]:
         """The type of one row of each column, such as `np.dtype(("f8", 60))` for a window."""

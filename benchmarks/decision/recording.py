@@ -48,7 +48,7 @@ class Bags:
 @kernel
 def _describe_all(evidence: Records, steps: Records, views: Records, past: Records, inputs: Float32s) -> None:
     for i in range(len(steps)):
-        describe(evidence, i, steps[i], views[i], past[0], inputs[i])
+        describe(evidence[i], steps[i], views[i], past[0], inputs[i])
 
 
 def record(number: int, example: Example, weights: DecisionWeights) -> Bags:
@@ -56,15 +56,13 @@ def record(number: int, example: Example, weights: DecisionWeights) -> Bags:
 
     class Recorder(Calibrator):
         def calibrate(self, shared, by_scorer, steps, proposals, views):
-            terms = np.zeros((count + 1, len(steps), len(TERMS)), np.float32)
-            results, evidence = self.score_statistics(shared, by_scorer, steps, proposals, terms)
+            terms = np.zeros((len(steps), count, len(TERMS)), np.float32)
+            results, _, evidence = self.score_statistics(shared, by_scorer, steps, proposals, terms)
             inputs = np.empty((len(steps), weights.network.hidden.shape[1] - 1), np.float32)
             _describe_all(evidence, steps, views, shared["episodes"], inputs)
             spreads = proposals["spread"][self._owners]
             is_explained = views["familiarity"] == EXPLAINED
-            seen.append(
-                (steps["time"], is_explained, inputs, terms[:-1].swapaxes(0, 1), evidence[:-1].T, spreads.T)
-            )
+            seen.append((steps["time"], is_explained, inputs, terms, evidence, spreads.T))
             return results
 
     settings = EngineSettings.model_validate({"forecasts": {"publish": False}})

@@ -1,6 +1,6 @@
 """The interface between the engine and calibration: scorers' proposals go in, and scores come out."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,13 @@ from offkilter.models.calibration import network, thresholds
 from offkilter.models.calibration.aftermath import DISTURBANCE
 from offkilter.models.calibration.decision_weights import DecisionWeights, shipped_weights
 from offkilter.models.calibration.episodes import EPISODES
+from offkilter.models.calibration.layout import lay_out
 from offkilter.models.calibration.limits import TERMS, Terms
 from offkilter.models.calibration.seasonal_suppression import SEASON_HISTORY, SUPPRESSION, find_suppressions
 from offkilter.models.calibration.statistics import STATISTICS
-from offkilter.models.kernel import Records, all_nan, record
+from offkilter.models.kernel import Ints, Records, record
 from offkilter.models.scorer import SeriesScorer, State
+from offkilter.models.vectors import aligned_zeros
 
 WARM_UP = thresholds.WARM_UP
 """The readings that a series needs before its first calibrated score."""
@@ -25,7 +27,7 @@ CALIBRATED_SCORE = record(
     below="f8",  # the band of normal values, as distances from the expected value
     above="f8",
 )
-"""One scorer's score of one reading. All NaN while the scorer has no prediction or no threshold."""
+"""One scorer's score of one reading. The score and band are NaN without a prediction and a threshold."""
 
 
 class Calibrator:
@@ -43,18 +45,10 @@ class Calibrator:
             name: scorer.statistics if scorer.threshold is None else () for name, scorer in scorers.items()
         }
         own = [(name, statistic) for name, statistics in self._statistics.items() for statistic in statistics]
-        # The network knows only the default scorers. Any other's evidence goes to a spare line.
-        known = self._weights.statistics
-        self._thresholds: dict[str, list[tuple[str, int, Callable[..., None]]]] = {
-            name: [] for name in scorers
-        }
-        """Each scorer's statistics, with their lines of the evidence and the functions that score them."""
-        for name, statistic in own:
-            line = known.index((name, statistic)) if (name, statistic) in known else len(known)
-            run = thresholds.adaptive_scorer(STATISTICS[statistic], self._weights.of_limit(name, statistic))
-            self._thresholds[name].append((statistic, line, run))
+        self._layouts = lay_out(self._statistics, self._weights)
+        self._workspace = aligned_zeros((1,), thresholds.WORKSPACE)
         self._owners = np.array(
-            [list(scorers).index(key[0]) if key in own else -1 for key in known], np.int64
+            [list(scorers).index(key[0]) if key in own else -1 for key in self._weights.statistics], np.int64
         )
         self._weighed = np.unique(self._owners[self._owners >= 0])
         self._spans = np.array([scorer.span for scorer in scorers.values()], np.int64)
@@ -80,8 +74,8 @@ class Calibrator:
 
         A seasonal prediction that is outside the series' range may be corrected in `proposals`.
         """
-        terms = np.empty((len(self._owners) + 1, 0, len(TERMS)), np.float32)
-        results, evidence = self.score_statistics(shared, by_scorer, steps, proposals, terms)
+        terms = np.empty((len(steps), 0, len(TERMS)), np.float32)
+        results, unusual, evidence = self.score_statistics(shared, by_scorer, steps, proposals, terms)
         if len(self._weighed):
             network.correct(
                 self._weights.network,
@@ -90,6 +84,7 @@ class Calibrator:
                 self._spans,
                 shared["disturbance"],
                 shared["episodes"],
+                unusual,
                 evidence,
                 steps,
                 views,
@@ -99,25 +94,41 @@ class Calibrator:
 
     def score_statistics(
         self, shared: State, by_scorer: Mapping[str, State], steps: Records, proposals: Records, terms: Terms
-    ) -> tuple[Records, Records]:
-        """The scores before the network corrects them, and the evidence that it takes.
+    ) -> tuple[Records, Ints, Records]:
+        """The scores before the network corrects them, the steps that it should weigh, and their evidence.
 
-        `terms` is indexed [statistic, step, term], and has no steps unless training wants it filled in.
+        `terms` is indexed [step, statistic, term], and has no statistics unless training wants it filled in.
         The evidence of a statistic that no scorer here has is left unset.
         """
         suppressions = np.zeros(len(steps), SUPPRESSION)
         if self._seasonal:
             seasonal = proposals[list(self._scorers).index(self._seasonal)]
             find_suppressions(shared["season"], steps, seasonal, suppressions)
-        results = all_nan(CALIBRATED_SCORE, *proposals.shape)
-        evidence = np.empty((len(self._owners) + 1, len(steps)), network.EVIDENCE)
-        for (name, scorer), own, scores in zip(self._scorers.items(), proposals, results, strict=True):
+        results = np.empty(proposals.shape, CALIBRATED_SCORE)
+        for line, (name, scorer) in enumerate(self._scorers.items()):
             if not self._statistics[name]:
                 limit, configured = scorer.threshold or scorer.limit, scorer.threshold is not None
                 thresholds.score_fixed(
-                    own, limit, configured, scorer.span, scorer.surprise_memory, suppressions, scores
+                    proposals[line],
+                    limit,
+                    configured,
+                    scorer.span,
+                    scorer.surprise_memory,
+                    suppressions,
+                    results[line],
                 )
-            states = by_scorer[name]
-            for statistic, line, run in self._thresholds[name]:
-                run(states[statistic], steps, own, suppressions, scores, evidence[line], terms[line])
-        return results, evidence
+        unusual, count = np.empty(len(steps), np.int64), 0
+        evidence = np.empty((len(steps), len(self._owners)), network.EVIDENCE)
+        for layout in self._layouts:  # only the first can have statistics that the network knows
+            count += thresholds.score_lanes(
+                layout.of(by_scorer),
+                self._workspace,
+                steps,
+                proposals,
+                suppressions,
+                results,
+                unusual,
+                evidence,
+                terms,
+            )
+        return results, unusual[:count], evidence[:count]

@@ -21,7 +21,7 @@ from offkilter.models.calibration.tail_statistics import (
 )
 from offkilter.models.kernel import Record, kernel
 from offkilter.models.options import MINUTE
-from offkilter.models.vectors import load, load_like, total
+from offkilter.models.vectors import Vector, load, total, with_lane
 
 TERMS = (
     "constant",
@@ -46,49 +46,50 @@ KURTOSIS_ERROR = 2 * math.sqrt(24)  # over √readings: two standard errors of a
 MOST_NOISE_TERM = 5.0
 
 Terms = NDArray[np.float32]
+NoiseTerms = tuple[float, float, float]
 
 
 @kernel
-def tail_terms(tail: Record, side: int, cadence: float, terms: Terms) -> None:
-    """Fill in the terms for errors upwards (side 0) or downwards, but for those of the noise."""
-    _peak_terms(tail, side, _shared_terms(tail, cadence, terms), terms)
-
-
-@kernel
-def _peak_terms(tail: Record, side: int, log_p90: float, terms: Terms) -> None:
+def terms_of(shared: Vector, tail: Record, side: int, log_p90: float) -> Vector:
+    """All the terms for errors upwards (side 0) or downwards."""
     for at in range(3):
-        terms[2 + at] = log_peak(tail, side, 2 * at) - log_p90
+        shared = with_lane(shared, 2 + at, np.float32(log_peak(tail, side, 2 * at) - log_p90))
+    return shared
 
 
 @kernel
-def _shared_terms(tail: Record, cadence: float, terms: Terms) -> float:
-    """Fill in the terms that are the same for both sides. Returns ln(p90)."""
+def shared_terms(like: Vector, tail: Record, cadence: float, noise: NoiseTerms) -> tuple[Vector, float]:
+    """The terms that are the same for both sides, in a vector like this one, and ln(p90)."""
     log_p90 = math.log(tail.p90)
-    terms[0], terms[1] = 1.0, math.log(tail.p99) - log_p90
-    terms[5], terms[6] = 1 / tail.blocks, 1 / math.sqrt(tail.blocks)
-    terms[7] = math.log10(MINUTE / cadence) if 0 < cadence < MINUTE else 0.0
-    terms[8] = terms[7] * min(max(terms[1] - GAUSSIAN_TAIL, 0.0), 1.0)
-    return log_p90
+    heaviness = math.log(tail.p99) - log_p90
+    speed = math.log10(np.float32(MINUTE / cadence)) if 0 < cadence < MINUTE else 0.0
+    speed_tail = speed * min(max(heaviness - GAUSSIAN_TAIL, 0.0), 1.0)
+    age = 1 / tail.blocks, 1 / math.sqrt(tail.blocks)
+    terms = (1.0, np.float64(heaviness), 0.0, 0.0, 0.0, *age, speed, speed_tail, *noise)
+    for at in range(len(TERMS)):
+        like = with_lane(like, at, np.float32(terms[at]))
+    return like, log_p90
 
 
 @kernel
-def noise_terms(noise: Record, tail: Record, terms: Terms) -> None:
+def noise_terms(noise: Record, tail: Record) -> NoiseTerms:
     chance = KURTOSIS_ERROR / math.sqrt(min(tail.blocks * BLOCK, NOISE_MEMORY))
-    terms[9] = -math.log(noise.unit * np.float64(tail.p90))
-    terms[10] = min(max(kurtosis(noise) - 3 - chance, 0.0), MOST_NOISE_TERM)
-    terms[11] = min(100 * max(noise.outliers - RARE_OUTLIERS, 0.0), MOST_NOISE_TERM)
+    return (
+        -math.log(noise.unit * np.float64(tail.p90)),
+        min(max(kurtosis(noise) - 3 - chance, 0.0), MOST_NOISE_TERM),
+        min(100 * max(noise.outliers - RARE_OUTLIERS, 0.0), MOST_NOISE_TERM),
+    )
 
 
 @kernel
-def set_limits(weights: Terms, tail: Record, cadence: float, terms: Terms) -> None:
-    """`weights` is a field with a line for each formula. `terms` already has those of the noise."""
-    log_p90, last = _shared_terms(tail, cadence, terms), np.float32(0)
+def set_limits(weights: Terms, lane: int, tail: Record, cadence: float, noise: NoiseTerms) -> None:
+    """`weights` is a field indexed [lane, formula, term]."""
+    (shared, log_p90), last = shared_terms(load(weights, 0), tail, cadence, noise), np.float32(0)
     for side in range(2):
-        _peak_terms(tail, side, log_p90, terms)
-        least = np.float32(math.inf)
+        terms, least = terms_of(shared, tail, side, log_p90), np.float32(math.inf)
         for formula in range(FORMULAS):
-            last = total(load(weights, formula) * load_like(terms, 0, weights))
+            last = total(load(weights, lane * FORMULAS + formula) * terms)
             least = min(least, last)
         tail.limits[side] = tail.p90 * math.exp(least)
-        tail.records[side] = tail.p90 * math.exp(terms[2])
+        tail.records[side] = tail.p90 * math.exp(np.float32(log_peak(tail, side, 0) - log_p90))
     tail.last_limit = tail.p90 * math.exp(last)

@@ -56,8 +56,8 @@ def clear(evidence: Record) -> None:
 
 
 @kernel
-def describe(evidence: Records, i: int, step: Record, view: Record, past: Record, inputs: Float32s) -> None:
-    """Fill in the network's inputs for step `i`. None of them has a unit.
+def describe(evidence: Records, step: Record, view: Record, past: Record, inputs: Float32s) -> None:
+    """Fill in the network's inputs from one step's evidence. None of them has a unit.
 
     For each statistic they are the logarithms of its size over its limit, over its p90 and over its record,
     of its p99 over its p90, and of its p90 over a tenth of the series' range. Then comes the second of
@@ -68,7 +68,7 @@ def describe(evidence: Records, i: int, step: Record, view: Record, past: Record
     count, bits = (len(inputs) - OF_SERIES) // PER_STATISTIC, inputs.view(np.int32)
     width, is_odd = max(step.high - step.low, step.floor), False
     for k in range(count):
-        own = evidence[k, i]
+        own = evidence[k]
         size = abs(own.size)
         if own.limit > 0:
             inputs[k], inputs[count + k] = size / own.limit, size / own.p90
@@ -81,7 +81,7 @@ def describe(evidence: Records, i: int, step: Record, view: Record, past: Record
     for at in range(5 * count):  # a float's bits are its logarithm to within 0.04, at a tenth of the cost
         inputs[at] = min(max(float(bits[at] * _BITS_TO_LOG - _LOG_OF_ONE), LEAST_INPUT), MOST_INPUT)
     for k in range(count):
-        inputs[5 * count + k] = np.copysign(max(inputs[count + k], 0.0), evidence[k, i].size)
+        inputs[5 * count + k] = np.copysign(max(inputs[count + k], 0.0), evidence[k].size)
 
     at = PER_STATISTIC * count
     inputs[at] = math.log(min(step.count + 1, 20_000) / 2_000)
@@ -114,6 +114,7 @@ def correct(
     spans: Ints,
     disturbances: Records,
     all_episodes: Records,
+    unusual: Ints,
     evidence: Records,
     steps: Records,
     views: Records,
@@ -121,27 +122,25 @@ def correct(
 ) -> None:
     """Correct the scores in `results`, which is indexed [scorer, step], of the scorers listed in `weighed`.
 
-    `evidence` is indexed [statistic, step], and `owners` gives each statistic's scorer, or -1.
+    `evidence` has a line for each of the `unusual` steps. `owners` gives each statistic's scorer, or -1.
     """
     inputs = np.empty(network.hidden.shape[1] - 1, np.float32)
     units, outputs = (
         np.empty(padded_size(network.hidden), np.float32),
         np.empty(padded_size(network.output), np.float32),
     )
-    before, is_unusual = np.empty(len(results)), np.zeros(len(steps), np.bool_)
-    for scorer in weighed:
-        for i in range(len(steps)):
-            is_unusual[i] |= results[scorer, i].score > GATE
+    before, done = np.empty(len(results)), 0
     for i in range(len(steps)):
         step, disturbance = steps[i], disturbances[steps[i].row]
         if step.holiday:
             disturbance.holiday = step.count + 1
-        if not is_unusual[i]:
+        if done == len(unusual) or unusual[done] != i:
             continue
+        line, done = evidence[done], done + 1
         for k in range(len(owners)):
             if owners[k] < 0:
-                clear(evidence[k, i])
-        describe(evidence, i, step, views[i], all_episodes[step.row], inputs)
+                clear(line[k])
+        describe(line, step, views[i], all_episodes[step.row], inputs)
         _activate(network, inputs, units, outputs)
         # Training leaves aftermaths out, so there the network may only lower a score.
         most_factor = 1.0 if is_aftermath(disturbance, step) else MOST_FACTOR
@@ -149,7 +148,7 @@ def correct(
             before[scorer] = results[scorer, i].score
             results[scorer, i].score *= 0.0  # one that is NaN stays so
         for k in range(len(owners)):
-            own = evidence[k, i]
+            own = line[k]
             if own.limit > 0:
                 result, score = results[owners[k], i], abs(own.size) / own.limit
                 if score > GATE:

@@ -9,6 +9,11 @@ from offkilter.models.calibration.scale import ErrorStatistic
 from offkilter.models.calibration.tail_statistics import NOISE, TAIL
 from offkilter.models.kernel import record
 
+# The state of each kind of statistic. Each begins with its tail.
+OF_ERROR = record(tail=TAIL, noise=NOISE)
+OF_MEAN = record(tail=TAIL, mean="f4", scored_mean="f4")
+OF_STRETCH = record(tail=TAIL)
+
 
 class Statistic(NamedTuple):
     """A moving mean of errors."""
@@ -33,10 +38,8 @@ class Statistic(NamedTuple):
     @property
     def state(self) -> np.dtype[Any]:
         if self.tracks_noise:
-            return record(tail=TAIL, noise=NOISE)
-        if self.of_stretch:
-            return record(tail=TAIL)
-        return record(tail=TAIL, mean="f4", scored_mean="f4")
+            return OF_ERROR
+        return OF_STRETCH if self.of_stretch else OF_MEAN
 
 
 STATISTICS: dict[ErrorStatistic, Statistic] = {

@@ -1,14 +1,13 @@
 """Running statistics of a signal's size: two quantiles, the highest peaks, and the moments of its noise.
 
-Each reading is only counted and compared, which takes a few nanoseconds. The statistics are updated once per
-block of readings.
+Each reading is only counted and compared, in `lanes.py`. The statistics are updated once per block of them.
 """
 
 import math
 
 import numpy as np
 
-from offkilter.models.kernel import LARGEST, Record, kernel, record
+from offkilter.models.kernel import Record, kernel, record
 from offkilter.models.options import DAY, WEEK
 
 BLOCK = 16  # readings. Peaks enter the threshold one block late, or a steady rise would keep raising it
@@ -29,7 +28,6 @@ OTHER_SIDE = round(LOG_UNITS * math.log(0.5))  # a peak in one direction counts 
 CALM_SHARE, CALM_TIME, CALM_BLOCKS = 0.5, 3 * DAY, 8
 CALM_SETBACK = 4  # taken off the count of calm blocks for each block that is not calm
 
-NEW_CADENCE = 5.0  # times as fast or as slow
 CADENCE_MEMORY = 8  # blocks
 
 TAIL = record(
@@ -73,24 +71,6 @@ NOISE = record(
     recovery="i2",  # quiet blocks still needed before a long fault is unlearnt
     unit_before="f4",  # `unit` before that fault, or 0 if there is none
 )
-
-
-@kernel
-def follow_cadence(tail: Record, cadence: float) -> None:
-    """Start afresh if readings now come at a very different rate, which changes the size of every error."""
-    if tail.cadence and not tail.cadence < NEW_CADENCE * cadence < NEW_CADENCE**2 * tail.cadence:
-        tail.blocks = tail.calm = tail.cadence = 0
-
-
-@kernel
-def add_to_block(tail: Record, signal: float) -> bool:
-    """Count one reading. Returns whether it fills the block, which must then be closed."""
-    size, side = min(abs(signal), LARGEST), int(signal < 0)
-    tail.highest[side] = max(tail.highest[side], np.float32(size))  # in one type, it needs no branch
-    tail.over_p90 += size > tail.p90
-    tail.over_p99 += size > tail.p99
-    tail.filled += 1
-    return tail.filled == BLOCK
 
 
 @kernel
@@ -144,16 +124,6 @@ def log_peak(tail: Record, side: int, rank: int) -> float:
     while rank and tail.peaks[side, rank] == NO_PEAK:
         rank -= 1
     return max(tail.peaks[side, rank], tail.peaks[1 - side, rank] + OTHER_SIDE) / LOG_UNITS
-
-
-@kernel
-def add_to_noise(noise: Record, signal: float) -> None:
-    square = (signal * noise.unit) ** 2
-    if square < OUTLIER**2:
-        noise.squares += square
-        noise.fourths += square * square
-    else:
-        noise.outlying += 1
 
 
 @kernel

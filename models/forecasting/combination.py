@@ -22,6 +22,7 @@ from offkilter.models.forecasting.backtest import (
 from offkilter.models.forecasting.smoothers import MODELS, SLOPED, SMOOTHERS, significant_slope, smooth
 from offkilter.models.kernel import Floats, Ints, Record, Records, kernel, record
 from offkilter.models.options import HOUR, MINUTE
+from offkilter.models.prefetch import AHEAD, prefetch, prefetch_state
 from offkilter.models.scorer import State
 
 CALIBRATED_BAND = 2  # the band of horizons whose errors calibrate the intervals
@@ -60,11 +61,13 @@ def columns(scorers: int) -> dict[str, np.dtype[Any]]:
     }
 
 
-def learn(state: State, steps: Records, proposals: Records) -> None:
-    """Update the smoothers, their backtest and the intervals. `proposals` is indexed [scorer, step]."""
-    _learn(
-        state["smoothers"], state["backtest"], state["calibration"], state["member_errors"], steps, proposals
-    )
+def learn(state: State, steps: Records, proposals: Records, seasonal: Ints, forecasters: Ints) -> None:
+    """Update the smoothers, their backtest, the intervals and the scorers' mean errors.
+
+    `proposals` is indexed [scorer, step]. The last two list the scorers that have seasons, and forecasts.
+    """
+    columns = state["smoothers"], state["backtest"], state["calibration"], state["member_errors"]
+    _learn(*columns, steps, proposals, seasonal, forecasters)
 
 
 def combine(
@@ -95,21 +98,14 @@ def normal_quantile(level: float) -> float:
 
 
 @kernel
-def _learn_members(member_errors: Floats, steps: Records, proposals: Records) -> Floats:
-    """Update each scorer's mean error. Returns the steps' values less their seasons."""
-    rows, values = np.empty(len(steps), np.uint32), np.empty(len(steps))
-    for at in range(len(steps)):
-        rows[at], values[at] = steps[at].row, steps[at].tame
-    for scorer in range(len(proposals)):
-        for at in range(len(steps)):
-            proposal = proposals[scorer, at]
-            if math.isfinite(proposal.season):
-                values[at] -= proposal.season
-            if abs(proposal.surprise) >= 0:
-                usual = member_errors[rows[at], scorer] or np.float32(1)
-                error = np.float32(min(abs(proposal.surprise), 10.0))
-                member_errors[rows[at], scorer] = usual + (error - usual) * np.float32(1 / MEMBER_MEMORY)
-    return values
+def _learn_members(member_errors: Floats, row: int, proposals: Records, at: int, forecasters: Ints) -> None:
+    for scorer in forecasters:
+        proposal = proposals[scorer, at]
+        prefetch(proposal, AHEAD * proposals.itemsize)
+        if abs(proposal.surprise) >= 0:
+            usual = member_errors[np.uint64(row), scorer] or np.float32(1)
+            error = np.float32(min(abs(proposal.surprise), 10.0))
+            member_errors[np.uint64(row), scorer] = usual + (error - usual) * np.float32(1 / MEMBER_MEMORY)
 
 
 @kernel
@@ -120,11 +116,18 @@ def _learn(
     member_errors: Floats,
     steps: Records,
     proposals: Records,
+    seasonal: Ints,
+    forecasters: Ints,
 ) -> None:
-    scratch, values = np.empty(MODELS + SLOPED), _learn_members(member_errors, steps, proposals)
+    scratch = np.empty(MODELS + SLOPED)
     for at in range(len(steps)):
         step = steps[at]
-        smoothers, test, value = all_smoothers[step.row], tests[step.row], values[at]
+        smoothers, test, value = all_smoothers[step.row], tests[step.row], step.tame
+        prefetch_state(all_smoothers, steps, at)
+        prefetch_state(tests, steps, at)
+        _learn_members(member_errors, step.row, proposals, at, forecasters)
+        for scorer in seasonal:
+            value -= proposals[scorer, at].season if math.isfinite(proposals[scorer, at].season) else 0.0
         for band in range(BANDS):
             if not 0 < test.age[band] <= SPANS[band]:
                 continue

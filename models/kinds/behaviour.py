@@ -27,6 +27,7 @@ from offkilter.models.kinds.view import (
     suspect,
 )
 from offkilter.models.options import DAY, WEEK
+from offkilter.models.prefetch import prefetch_state
 
 REVIEWS = (16, 128)  # readings between reviews of the kind, in a young series and in an old one
 MEMORY, MEMORY_TIME = 2_000, 6 * WEEK  # readings and µs in the histogram; the longer holds
@@ -97,6 +98,7 @@ def observe(
     for i in range(len(steps)):
         step, trace, rule, view = steps[i], traces[i], rules[rule_of_step[i]], views[i]
         behaviour = behaviours[step.row]
+        prefetch_state(behaviours, steps, i)
         previous = behaviour.last if behaviour.count else step.value
         weight = _learn_values(behaviour, step)
         if behaviour.until_review <= 0:

@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from offkilter.models.bundle import Bundle, Progress, TrainableSeries
 from offkilter.models.kernel import Floats, Record, Records, kernel, record
+from offkilter.models.prefetch import prefetch_state
 from offkilter.models.scorer import State, propose
 
 WARM_UP = 12  # readings; fewer errors than this give no usable spread
@@ -112,6 +113,7 @@ def _score(
     for i in range(len(steps)):
         step = steps[i]
         model = models[step.row]
+        prefetch_state(models, steps, i)
         d, size, q = len(model.levels), len(model.weights), len(model.gradients) - 1
         if model.count == 0:
             for j in range(size):

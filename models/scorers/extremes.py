@@ -8,6 +8,7 @@ from offkilter.models.calibration.scale import ErrorStatistic
 from offkilter.models.envelope import FIRST_VIEW, LAG, envelope_of, overshoot, widen
 from offkilter.models.kernel import TINY, Records, kernel, record
 from offkilter.models.scorer import SeriesScorer, State
+from offkilter.models.vectors import load, load_like, store
 
 MEMORIES = (1, 4, 16, 64)  # readings in each running mean
 USUAL = 1000  # readings in the mean that an excursion is measured from
@@ -41,9 +42,9 @@ def _score(all_levels: Records, steps: Records, proposals: Records) -> None:
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
         levels = all_levels[step.row]
-        means, envelope, least_rate = levels.means, levels.envelope, 1 / (step.count + 1)
-        for k in range(len(MEMORIES)):
-            means[k] += max(_RATES[k], least_rate) * (step.tame + TINY - means[k])
+        means, envelope, least_rate = load(levels.means, 0), levels.envelope, 1 / (step.count + 1)
+        means += max(load_like(_RATES, 0, levels.means), least_rate) * (step.tame + TINY - means)
+        store(levels.means, 0, means)
         if step.count >= FIRST_VIEW:
             proposal.surprise, k = overshoot(envelope, means, step.floor)
             proposal.expected = levels.usual

@@ -9,10 +9,12 @@ from offkilter.models.calibration.scale import ErrorStatistic
 from offkilter.models.envelope import FIRST_VIEW, LAG, envelope_of, overshoot, widen
 from offkilter.models.kernel import TINY, Records, kernel, record
 from offkilter.models.scorer import SeriesScorer, State
+from offkilter.models.vectors import load, load_like, store, where
 
 SHORT, LONG = 4, 64  # readings in the running means that a value's deviations are taken from
-# The readings that each measure is a mean over. They are four of the second difference, one of the first,
-# one of the short deviation and two of the long.
+BEND, MOVE, SHORT_DEVIATION, LONG_DEVIATION = range(4)  # a bend is a second difference
+# What each measure is the mean size of, and over how many readings.
+_MEASURED = np.array([BEND] * 4 + [MOVE, SHORT_DEVIATION] + [LONG_DEVIATION] * 2, np.float32)
 MEMORIES = (1, 4, 16, 64, 16, 16, 4, 16)
 
 MOVEMENT = record(
@@ -49,7 +51,6 @@ class Roughness(SeriesScorer):
 
 @kernel
 def _score(movements: Records, steps: Records, proposals: Records) -> None:
-    sizes, roots = np.empty(len(MEMORIES), np.float32), np.empty(len(MEMORIES), np.float32)
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
         own, least_rate = movements[step.row], 1 / (step.count + 1)
@@ -59,14 +60,13 @@ def _score(movements: Records, steps: Records, proposals: Records) -> None:
         if move == own.move == 0 and step.count >= FIRST_VIEW:
             proposal.spread = proposal.surprise = 0.0  # a value that rests or has frozen is judged by its run
             continue
-        sizes[0] = sizes[1] = sizes[2] = sizes[3] = move - own.move
-        sizes[4], sizes[5] = move, step.tame - own.short
-        sizes[6] = sizes[7] = step.tame - own.long
+        measures, of = load(own.measures, 0), load_like(_MEASURED, 0, own.measures)
+        deviations = where(of == SHORT_DEVIATION, step.tame - own.short, step.tame - own.long)
+        sizes = where(of == BEND, move - own.move, where(of == MOVE, move, deviations))
         own.last, own.move = step.tame, move
-        for k in range(len(MEMORIES)):
-            change = abs(sizes[k]) + np.float32(TINY) - own.measures[k]
-            own.measures[k] += max(_RATES[k], np.float32(least_rate)) * change
-            roots[k] = np.sqrt(abs(own.measures[k]))
+        measures += max(load_like(_RATES, 0, own.measures), least_rate) * (abs(sizes) + TINY - measures)
+        store(own.measures, 0, measures)
+        roots = math.sqrt(abs(measures))
         if step.count >= FIRST_VIEW:
             proposal.surprise, k = overshoot(own.envelope, roots, math.sqrt(step.floor))
             proposal.spread = max(own.envelope.high[k] ** 2 - own.envelope.low[k] ** 2, step.floor)

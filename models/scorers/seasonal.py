@@ -7,6 +7,7 @@ import numpy as np
 from offkilter.models.calibration.scale import ErrorStatistic
 from offkilter.models.human_readable import span
 from offkilter.models.kernel import Floats, Record, Records, kernel
+from offkilter.models.prefetch import prefetch_state
 from offkilter.models.scorer import SeriesScorer, State, propose
 from offkilter.models.seasons import calendar as calendars
 from offkilter.models.seasons import cycle as cycles
@@ -56,6 +57,9 @@ def _score(
 ) -> None:
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
+        prefetch_state(by_calendar, steps, i)
+        prefetch_state(by_profile, steps, i)
+        prefetch_state(by_cycle, steps, i)
         calendar, cycle = by_calendar[step.row], by_cycle[step.row]
         leads = _cycle_leads(calendar, cycle)
         expected, spread = calendars.expect(calendar, step)

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from offkilter.models.calibration.scale import ErrorStatistic
 from offkilter.models.kernel import Record, Records, kernel, record
+from offkilter.models.prefetch import prefetch_state
 from offkilter.models.scorer import SeriesScorer, State
 
 HISTORY, WINDOW = 256, 16  # points that are kept, and that make a shape
@@ -75,6 +76,7 @@ def _score(all_shapes: Records, steps: Records, proposals: Records, stride: int,
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
         shapes = all_shapes[step.row]
+        prefetch_state(all_shapes, steps, i)
         shapes.total += step.tame
         shapes.filled += 1
         if shapes.filled == stride:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from offkilter.models.kernel import Floats, Records, kernel, record
+from offkilter.models.kernel import Floats, Ints, Records, kernel, record
+from offkilter.models.prefetch import AHEAD, prefetch
 
 GRADUAL_MEMORY = 10  # an anomaly is gradual if it shows in a mean of more errors than this,
 STANDS_OUT = 4  # and the reading's own error is less than this many times that mean
-BLOCK = 512  # steps that are read scorer by scorer; memory is slow to read in many places at once
 
 COMBINED_SCORE = record(
     expected="f8",
@@ -30,36 +30,22 @@ its place. It is not always measured from the reading, since an outlier's error 
 float32.
 """
 
-_BEST = record(score="f8", width="f8", season="f8", band="i8")
-"""Over the scorers of one step: the highest score, the narrowest band with its scorer, and the season."""
-
 
 @kernel
-def _find_best(
-    proposals: Records,
-    results: Records,
-    calibrated: Records,
-    threshold_scales: Floats,
-    scores: Floats,
-    first: int,
-    bests: Records,
-) -> None:
-    """Fill in `bests` and `scores` for the block of steps that begins at `first`."""
-    for best in bests:
-        best.score, best.width, best.season, best.band = -1.0, np.inf, 0.0, -1
-    for j in range(len(proposals)):
-        for at in range(min(BLOCK, proposals.shape[1] - first)):
-            i = np.uint64(first + at)
-            proposal, result, best, scale = proposals[j, i], results[j, i], bests[at], threshold_scales[i]
-            if scale != 1 and calibrated[j]:
-                result.score /= scale
-                result.below, result.above = result.below * scale, result.above * scale
-            width = result.below + result.above if np.isfinite(proposal.expected) else np.inf
-            best.band = j if width < best.width else best.band
-            best.width = width if width < best.width else best.width
-            best.score = result.score if result.score > best.score else best.score
-            best.season = proposal.season if np.isfinite(proposal.season) else best.season
-            scores[j, i] = result.score
+def _find_best(results: Records, i: int, calibrated: Records, scale: float) -> tuple[float, int]:
+    """The highest score of step `i`, and the scorer with the narrowest band. Each is -1 if there is none."""
+    score, least_width, band = -1.0, np.inf, -1
+    for j in range(len(results)):
+        result = results[j, i]
+        prefetch(result, 2 * AHEAD * results.itemsize)
+        if scale != 1 and calibrated[j]:
+            result.score /= scale
+            result.below, result.above = result.below * scale, result.above * scale
+        width = result.below + result.above
+        band = j if width < least_width else band
+        least_width = width if width < least_width else least_width
+        score = result.score if result.score > score else score
+    return score, band
 
 
 @kernel
@@ -68,25 +54,26 @@ def combine_scores(
     proposals: Records,
     results: Records,
     calibrated: Records,
+    seasonal: Ints,
     threshold_scales: Floats,
     last_scores: Records,
-    scores: Floats,
     all_combined: Records,
 ) -> None:
-    """Fill in `scores` and `all_combined`, and update `last_scores`.
+    """Scale `results` to the rules' sensitivity, fill in `all_combined`, and update `last_scores`.
 
     The combined score is the highest of the scorers'. The band is the narrowest of theirs or, if the reading
     is anomalous, that of the scorer with the highest score.
     """
-    bests = np.empty(BLOCK, _BEST)
     for i in range(len(steps)):
-        if i % BLOCK == 0:
-            _find_best(proposals, results, calibrated, threshold_scales, scores, i, bests)
-        combined, row, value, best = all_combined[i], steps[i].row, steps[i].value, bests[i % BLOCK]
-        score, band, season, top = best.score, best.band, best.season, -1
-        for j in range(len(scores) if score > 1 else 0):
-            top = j if top < 0 and scores[j, i] == score else top
-        combined.season = season
+        combined, row, value = all_combined[i], steps[i].row, steps[i].value
+        (score, band), top = _find_best(results, i, calibrated, threshold_scales[i]), -1
+        for j in range(len(results) if score > 1 else 0):
+            top = j if top < 0 and results[j, i].score == score else top
+        combined.season = 0.0
+        for j in seasonal:
+            combined.season = (
+                proposals[j, i].season if np.isfinite(proposals[j, i].season) else combined.season
+            )
         combined.top_scorer, combined.score = top, score if score >= 0 else np.nan
         combined.direction, combined.baseline, combined.tolerance = 1, np.nan, np.nan
         combined.sustained = combined.gradual = False
@@ -109,6 +96,7 @@ def combine_scores(
         combined.expected = combined.lower = combined.upper = np.nan
         if band >= 0:
             combined.expected = expected = proposals[band, i].expected
+            prefetch(proposals[band, i], 2 * AHEAD * proposals.itemsize)
             combined.lower, combined.upper = (
                 expected - results[band, i].below,
                 expected + results[band, i].above,

@@ -39,6 +39,8 @@ class Ensemble:
         self.members = {name: make_member(name, scorer) for name, scorer in scorers.items()}
         self._calibrator = Calibrator(scorers)
         self._calibrated = np.array([scorer.threshold is None for scorer in scorers.values()], bool)
+        self._seasonal = np.flatnonzero([scorer.has_season for scorer in scorers.values()])
+        self._forecasters = np.flatnonzero([scorer.has_forecasts() for scorer in scorers.values()])
         names = ",".join(scorers)
         families = {
             "ensemble": ColumnFamily(combination.columns(len(scorers)), basis=names),
@@ -105,7 +107,7 @@ class Ensemble:
             for member, own in zip(self.members.values(), proposals, strict=True)
             for failure in member.propose(steps, own)
         ]
-        combination.learn(families["ensemble"], steps, proposals)
+        combination.learn(families["ensemble"], steps, proposals, self._seasonal, self._forecasters)
         views = np.zeros(len(steps), VIEW)
         if kinds := self.kinds:
             behaviour.observe(kinds["behaviour"], kinds["states"], rules, rule_ids, steps, traces, views)
@@ -113,9 +115,11 @@ class Ensemble:
         results = self._calibrator.calibrate(
             families["ensemble.calibration"], self._calibrations, steps, proposals, views
         )
-        combined, scores = np.empty(len(steps), COMBINED_SCORE), np.empty(proposals.shape)
+        combined = np.empty(len(steps), COMBINED_SCORE)
         last, threshold_scales = families["ensemble.last_scores"]["last"], rules["threshold_scale"][rule_ids]
-        combine_scores(steps, proposals, results, self._calibrated, threshold_scales, last, scores, combined)
+        combine_scores(
+            steps, proposals, results, self._calibrated, self._seasonal, threshold_scales, last, combined
+        )
         if kinds:
             correct_scores(
                 kinds["correction"],
@@ -127,7 +131,7 @@ class Ensemble:
                 views,
                 proposals,
                 self._calibrated,
-                scores,
+                results,
                 combined,
             )
-        return ScoredSteps(combined, scores, views, failures)
+        return ScoredSteps(combined, results["score"], views, failures)

@@ -6,7 +6,7 @@ What is ordinary for that kind lowers the scorers' scores, and what is a fault f
 import math
 
 from offkilter.models.calibration.scale import CRITICAL
-from offkilter.models.kernel import Floats, Ints, Record, Records, kernel, record
+from offkilter.models.kernel import Ints, Record, Records, kernel, record
 from offkilter.models.kinds.view import EXPLAINED, FAMILIAR, LEVEL, NO_FAULT, OVERRUN, STATES, STRAY
 from offkilter.models.options import DAY, HOUR, WEEK
 from offkilter.models.seasons import month as months
@@ -48,10 +48,10 @@ def correct_scores(
     views: Records,
     proposals: Records,
     calibrated: Records,
-    scores: Floats,
+    results: Records,
     all_combined: Records,
 ) -> None:
-    """Change `all_combined`, `scores` and `views`. A scorer with a fixed threshold is never overruled."""
+    """Change `all_combined`, `results` and `views`. A scorer with a fixed threshold is never overruled."""
     for i in range(len(steps)):
         step, trace, view, combined = steps[i], traces[i], views[i], all_combined[i]
         state, rule = corrections[step.row], rules[rule_of_step[i]]
@@ -59,10 +59,11 @@ def correct_scores(
         monthly = months.follow(all_months[step.row], step, step.value - combined.expected)
         raw, fixed, seasonal = combined.score, 0.0, 0.0
         if raw > 1:
-            for j in range(len(scores)):
-                fixed = max(fixed, scores[j, i] if not calibrated[j] and scores[j, i] > 0 else 0.0)
+            for j in range(len(results)):
+                own = results[j, i].score if results[j, i].score > 0 else 0.0
+                fixed = max(fixed, 0.0 if calibrated[j] else own)
                 if math.isfinite(proposals[j, i].season) and proposals[j, i].surprise < 0:
-                    seasonal = scores[j, i] if scores[j, i] > 0 else 0.0
+                    seasonal = own
         if fixed <= 1:
             _excuse(state, step, view, seasonal, combined)
             if trace.turn and abs(step.value - combined.baseline) > trace.turn / 2:
@@ -88,9 +89,9 @@ def correct_scores(
         if combined.score > MOST_TRIVIAL and fixed <= 1 and _is_trivial(state, step, view, combined):
             combined.score = MOST_TRIVIAL
         if combined.score < raw:
-            for j in range(len(scores)):
-                if calibrated[j] and scores[j, i] > combined.score:
-                    scores[j, i] = combined.score
+            for j in range(len(results)):
+                if calibrated[j] and results[j, i].score > combined.score:
+                    results[j, i].score = combined.score
         if not combined.score > 1:
             combined.baseline = combined.tolerance = math.nan
             combined.sustained = combined.gradual = False

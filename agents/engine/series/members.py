@@ -109,7 +109,7 @@ class IsolatedMember(Member):
         self._fallback = Fallback(name)
 
     def forecast(self, ahead: Records) -> tuple[Floats, Floats] | None:
-        if type(self._scorer).forecast is SeriesScorer.forecast:
+        if not self._scorer.has_forecasts():
             return None
         values, spreads = np.full((2, *ahead.shape), np.nan)
 
