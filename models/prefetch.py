@@ -15,8 +15,12 @@ from offkilter.models.vectors import intrinsic
 
 CACHE_LINE = 64  # bytes
 AHEAD = 6  # steps; about as long as a load from memory takes
-MOST_BYTES = 640  # of a record; larger ones begin with the fields that every reading uses
 _FLAGS = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # for reading, into the nearest cache, as data
+
+
+def offset_of(dtype: np.dtype[Any], field: str) -> int:
+    """The bytes of a record that come before this field."""
+    return int((dtype.fields or {})[field][1])
 
 
 @intrinsic
@@ -33,9 +37,9 @@ def prefetch(_: Any, record: Any, offset: Any) -> Any:
 
 
 @kernel
-def prefetch_state(states: Records, steps: Records, i: int) -> None:
-    """The first bytes of the state of a series whose steps begin a little after step `i`."""
+def prefetch_state(states: Records, steps: Records, i: int, size: int) -> None:
+    """The first `size` bytes of the state of a series whose steps begin a little after step `i`."""
     at = np.uint64(min(i + AHEAD, len(steps) - 1))
     if at and steps[at].row != steps[at - np.uint64(1)].row:
-        for offset in range(0, min(states.itemsize, MOST_BYTES) + CACHE_LINE - 1, CACHE_LINE):
+        for offset in range(0, size + CACHE_LINE - 1, CACHE_LINE):
             prefetch(states[steps[at].row], offset)

@@ -23,7 +23,8 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from offkilter.models.kernel import Records, kernel
 
-Vector = Mask = Any
+Vector = Any
+Mask = Any
 
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 """Its function takes a context and the arguments' types, and returns a signature and a code builder."""
@@ -204,6 +205,16 @@ def bits(_: Any, mask: Any) -> Any:
         return number
 
     return types.int64(mask), build
+
+
+@intrinsic
+def lowest_bit(_: Any, number: Any) -> Any:
+    """The place of the lowest bit that is set, and so the first lane of a mask's `bits`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], _BIT(0))
+
+    return number(number), build
 
 
 def _lanewise(emit: Callable[..., Any], context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -1,6 +1,6 @@
 """What the engine returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, Self
@@ -61,7 +61,7 @@ class Output:
     """
 
     anomalies: list[Anomaly] = field(default_factory=list)
-    forecasts: list[Forecast] = field(default_factory=list)
+    forecast_batches: list[Iterable[Forecast]] = field(default_factory=list)
     evidence: list[Evidence] = field(default_factory=list)
     """The scored readings around incidents. Only a worker's engine records them."""
     refusals: list[Refusal] = field(default_factory=list)
@@ -87,6 +87,10 @@ class Output:
     def blank(cls, readings: int, keep_scores: bool) -> Self:
         return cls(scores=np.full(readings, np.nan, SCORED) if keep_scores else None)
 
+    @property
+    def forecasts(self) -> list[Forecast]:
+        return [forecast for batch in self.forecast_batches for forecast in batch]
+
     def scores_of(self, scorer: str, readings: int) -> Floats:
         """The scorer's entry of `scorer_scores`, which is added if it is missing."""
         if scorer not in self.scorer_scores:
@@ -96,7 +100,7 @@ class Output:
     def add(self, other: "Output", at: int = 0) -> None:
         """Add a stage's output. Its scores are those of the readings from position `at` on."""
         self.findings += other.findings
-        self.forecasts += other.forecasts
+        self.forecast_batches += other.forecast_batches
         self.refusals += other.refusals
         self.resets += other.resets
         self.derived += other.derived

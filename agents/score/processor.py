@@ -34,7 +34,7 @@ class ProcessorOutput:
     """What some records of the log gave."""
 
     anomalies: list[Anomaly] = field(default_factory=list)
-    forecasts: list[Forecast] = field(default_factory=list)
+    forecast_batches: list[Iterable[Forecast]] = field(default_factory=list)
     evidence: list[Evidence] = field(default_factory=list)
     rejected: list[Rejected] = field(default_factory=list)
     resets: list[Reset] = field(default_factory=list)
@@ -170,7 +170,7 @@ class PartitionProcessor:
 
     def _collect(self, output: Output, results: ProcessorOutput, rows: Records | None = None) -> None:
         results.anomalies += output.anomalies
-        results.forecasts += output.forecasts
+        results.forecast_batches += output.forecast_batches
         results.evidence += output.evidence
         results.rejected += [self._rejection(refusal, rows) for refusal in output.refusals]
         results.resets += output.resets

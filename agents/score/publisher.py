@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
+from itertools import chain
 
 from offkilter.agents.kafka.batch import Batch
 from offkilter.agents.kafka.producer import Producer, ProducerRecord
@@ -39,7 +40,7 @@ class ResultPublisher:
             readings, number = batch.partition
             results.rejected.append(rejected_message(readings, number, batch, at, "unreadable", detail))
         self._anomalies += self._encode("anomaly", name("anomalies"), anomalies)
-        self.add_forecasts(results.forecasts)
+        self.add_forecasts(chain.from_iterable(results.forecast_batches))
         self._deferred += [
             ProducerRecord(name("evidence"), each.key, encode(each)) for each in results.evidence
         ]
@@ -54,13 +55,13 @@ class ResultPublisher:
             if count:
                 READINGS.labels(outcome).inc(count)
 
-    def add_forecasts(self, forecasts: list[Forecast]) -> None:
+    def add_forecasts(self, forecasts: Iterable[Forecast]) -> None:
         self._deferred += self._encode("forecast", self._settings.topic("forecasts"), forecasts)
 
-    def _encode(self, kind: str, topic: str, records: Sequence[Anomaly | Forecast]) -> list[ProducerRecord]:
-        if records:
-            PUBLISHED.labels(kind).inc(len(records))
-        return [ProducerRecord(topic, each.key, to_json(each)) for each in records]
+    def _encode(self, kind: str, topic: str, records: Iterable[Anomaly | Forecast]) -> list[ProducerRecord]:
+        if encoded := [ProducerRecord(topic, each.key, to_json(each)) for each in records]:
+            PUBLISHED.labels(kind).inc(len(encoded))
+        return encoded
 
     async def flush(self, may_defer: bool = False) -> bool:
         """Write, and wait for the acknowledgements. Returns whether nothing is left in the buffer."""

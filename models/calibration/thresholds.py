@@ -6,7 +6,6 @@ Every statistic is a moving mean of errors, if only of one, so the same steps se
 import math
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from offkilter.models.calibration import lanes
 from offkilter.models.calibration.lanes import (
@@ -41,7 +40,7 @@ from offkilter.models.kernel import (
     record,
 )
 from offkilter.models.prefetch import AHEAD, CACHE_LINE, prefetch
-from offkilter.models.vectors import Mask, Vector, bits, load, store, where
+from offkilter.models.vectors import Mask, Vector, bits, load, lowest_bit, store, where
 
 SHARP = 1.5  # spreads; smaller errors are not suppressed, so a smooth season is scored like any change
 FLOOR_SHARE = 0.2  # past errors count as at least this share of the lowest limit
@@ -150,7 +149,7 @@ def _judge(
     store(judgement.least, 0, least)
     store(judgement.lowest, 0, lowest)
     store(judgement.unit, 0, units)
-    return means, is_judged & (load(layout.is_learnt, np.uint64(step.count) % np.uint64(ROUND)) > 0)
+    return means, is_judged & (load(layout.is_learnt, step.count % ROUND) > 0)
 
 
 @kernel
@@ -261,7 +260,7 @@ def score_lanes(
                 count += 1
             full = lanes.add_to_blocks(work.current, signals, is_learnt)
             while full:
-                _close(layout, trailing_zeros(full), step, work)
+                _close(layout, lowest_bit(full), step, work)
                 full &= full - 1
         for lane in range(lane_count(layout)):
             lanes.copy_out(layout, lane, row, work.current)

@@ -123,8 +123,8 @@ def _learn(
     for at in range(len(steps)):
         step = steps[at]
         smoothers, test, value = all_smoothers[step.row], tests[step.row], step.tame
-        prefetch_state(all_smoothers, steps, at)
-        prefetch_state(tests, steps, at)
+        prefetch_state(all_smoothers, steps, at, all_smoothers.itemsize)
+        prefetch_state(tests, steps, at, tests.itemsize)
         _learn_members(member_errors, step.row, proposals, at, forecasters)
         for scorer in seasonal:
             value -= proposals[scorer, at].season if math.isfinite(proposals[scorer, at].season) else 0.0

@@ -98,7 +98,7 @@ def observe(
     for i in range(len(steps)):
         step, trace, rule, view = steps[i], traces[i], rules[rule_of_step[i]], views[i]
         behaviour = behaviours[step.row]
-        prefetch_state(behaviours, steps, i)
+        prefetch_state(behaviours, steps, i, behaviours.itemsize)
         previous = behaviour.last if behaviour.count else step.value
         weight = _learn_values(behaviour, step)
         if behaviour.until_review <= 0:

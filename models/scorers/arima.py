@@ -113,7 +113,7 @@ def _score(
     for i in range(len(steps)):
         step = steps[i]
         model = models[step.row]
-        prefetch_state(models, steps, i)
+        prefetch_state(models, steps, i, models.itemsize)
         d, size, q = len(model.levels), len(model.weights), len(model.gradients) - 1
         if model.count == 0:
             for j in range(size):

@@ -7,7 +7,7 @@ import numpy as np
 from offkilter.models.calibration.scale import ErrorStatistic
 from offkilter.models.human_readable import span
 from offkilter.models.kernel import Floats, Record, Records, kernel
-from offkilter.models.prefetch import prefetch_state
+from offkilter.models.prefetch import offset_of, prefetch_state
 from offkilter.models.scorer import SeriesScorer, State, propose
 from offkilter.models.seasons import calendar as calendars
 from offkilter.models.seasons import cycle as cycles
@@ -16,6 +16,9 @@ from offkilter.models.seasons.tables import CALENDAR
 
 NOTABLE = 0.25  # a season is reported as found if the variance that it explains is this share of what is left
 MARGIN = 0.8  # the cycle is used if its error variance is under this share of the calendar's
+# The bytes before each record's tables, which hold the fields that every reading uses.
+CALENDAR_HEAD, CYCLE_HEAD = offset_of(CALENDAR, "ratio"), offset_of(cycles.CYCLE, "bins")
+PROFILE_HEAD = offset_of(profiles.PROFILE, "latest")
 
 
 class Seasonal(SeriesScorer):
@@ -57,9 +60,9 @@ def _score(
 ) -> None:
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
-        prefetch_state(by_calendar, steps, i)
-        prefetch_state(by_profile, steps, i)
-        prefetch_state(by_cycle, steps, i)
+        prefetch_state(by_calendar, steps, i, CALENDAR_HEAD)
+        prefetch_state(by_profile, steps, i, PROFILE_HEAD)
+        prefetch_state(by_cycle, steps, i, CYCLE_HEAD)
         calendar, cycle = by_calendar[step.row], by_cycle[step.row]
         leads = _cycle_leads(calendar, cycle)
         expected, spread = calendars.expect(calendar, step)

@@ -76,7 +76,7 @@ def _score(all_shapes: Records, steps: Records, proposals: Records, stride: int,
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
         shapes = all_shapes[step.row]
-        prefetch_state(all_shapes, steps, i)
+        prefetch_state(all_shapes, steps, i, all_shapes.itemsize)
         shapes.total += step.tame
         shapes.filled += 1
         if shapes.filled == stride:

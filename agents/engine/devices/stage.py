@@ -76,7 +76,7 @@ class DeviceStage:
             every = self._options.every if self._options.publish and runner in self._forecasting else 0
             for batch in runner.score(steps, traces, every):
                 if batch.lines["due"][-1]:
-                    output.forecasts += self._scheduled(runner, batch, traces)
+                    output.forecast_batches.append(self._scheduled(runner, batch, traces))
                 at = batch.lines["step"][batch.transitions["line"]].tolist()
                 transitions += [
                     _Transition(step, runner.name, runner, batch, *transition)

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from offkilter.agents.engine.forecasts.batch import ForecastBatch
 from offkilter.agents.engine.forecasts.projection import ENSEMBLE, ORIGIN, project
 from offkilter.agents.engine.forecasts.schedule import (
     CHECK,
@@ -20,9 +21,8 @@ from offkilter.agents.engine.series.ensemble import Ensemble
 from offkilter.agents.engine.settings import EngineSettings
 from offkilter.agents.engine.state.columns import ColumnFamily
 from offkilter.agents.engine.state.series_store import SeriesStore
-from offkilter.agents.schemas.labels import shown_labels
 from offkilter.agents.schemas.readings import Series
-from offkilter.agents.schemas.records import Forecast, Point, identify, to_datetimes
+from offkilter.agents.schemas.records import Forecast
 from offkilter.models.forecasting import combination
 from offkilter.models.kernel import LARGEST, SMALLEST, Floats, Ints, Records, kernel
 from offkilter.models.options import micros
@@ -60,7 +60,7 @@ class ForecastStage:
 
     def run(
         self, store: SeriesStore, ensemble: Ensemble, steps: Records, traces: Records, triggers: Ints
-    ) -> tuple[list[Forecast], list[Finding]]:
+    ) -> tuple[list[ForecastBatch], list[Finding]]:
         """Publish and check the forecasts that a sub-batch has triggered.
 
         Model state is as of the reading that triggered the forecast. The store's series metadata is as of the
@@ -81,9 +81,8 @@ class ForecastStage:
             return [], findings
         rows, origins = traces["series"][at], origins.take(at)
         series = list(map(store.as_of, rows.tolist(), traces["position"][at].tolist()))
-        return self._records(
-            store, ensemble, rows, series, origins, horizons(origins, *self._schedule)
-        ), findings
+        ahead = horizons(origins, *self._schedule)
+        return [self._batch(store, ensemble, rows, series, origins, ahead)], findings
 
     def times(self, store: SeriesStore) -> tuple[Ints, Ints]:
         """By row: the event times of the latest reading, and of the latest forecast that was scheduled.
@@ -104,7 +103,7 @@ class ForecastStage:
         With no `horizon`, the points are those of a published forecast.
         """
         rows = rows[store.column("clock")["cadence"]["usual"][rows] > 0]
-        forecasts = []
+        forecasts: list[Forecast] = []
         for ensemble, which, slots in store.by_ensemble(rows):
             own = rows[which]
             clocks, sensors = store.column("clock")[own], store.column("sensor")[own]
@@ -120,9 +119,7 @@ class ForecastStage:
                 ahead = horizons(origins, *self._schedule)
             else:
                 ahead = np.tile(np.arange(1, horizon + 1), (len(own), 1))
-            forecasts += self._records(
-                store, ensemble, own, list(map(store.at, own.tolist())), origins, ahead
-            )
+            forecasts += self._batch(store, ensemble, own, list(map(store.at, own.tolist())), origins, ahead)
         return forecasts
 
     def _check(
@@ -147,7 +144,7 @@ class ForecastStage:
             findings += caused_at(int(positions[at]), [finding])
         return findings
 
-    def _records(
+    def _batch(
         self,
         store: SeriesStore,
         ensemble: Ensemble,
@@ -155,7 +152,7 @@ class ForecastStage:
         series: list[Series],
         origins: Records,
         ahead: Ints,
-    ) -> list[Forecast]:
+    ) -> ForecastBatch:
         level = self._options.level
         model = self._options.model or (
             next(iter(ensemble.scorers)) if len(ensemble.scorers) == 1 else ENSEMBLE
@@ -163,29 +160,8 @@ class ForecastStage:
         projection = project(ensemble, origins, ahead, self._settings, level, model)
         rules = store.rules.table.take(store.column("rule")[rows])
         lines = np.stack([projection.value, projection.lower, projection.upper])
-        lines = lines.clip(rules["lowest"][:, None], rules["highest"][:, None]).reshape(3, -1)
-        lasts, size = origins["time"], ahead.shape[1]
-        points = list(map(Point, to_datetimes(projection.time.ravel()), *lines.tolist()))
-        return [
-            Forecast(
-                id=identify(device, metric, "forecast", last),
-                device=device,
-                metric=metric,
-                labels=shown_labels(labels),
-                time=moment,
-                model=name,
-                level=level,
-                points=points[start : start + size],
-            )
-            for (device, metric, labels), last, moment, name, start in zip(
-                series,
-                lasts.tolist(),
-                to_datetimes(lasts),
-                projection.models,
-                range(0, len(points), size),
-                strict=True,
-            )
-        ]
+        lines = lines.clip(rules["lowest"][:, None], rules["highest"][:, None])
+        return ForecastBatch(series, projection.models, level, origins["time"].copy(), projection.time, lines)
 
 
 def _history(ensemble: Ensemble, slots: Ints) -> Floats:

@@ -97,7 +97,7 @@ class SeriesStage:
             forecasts, breaches = self._forecasts.run(
                 store, ensemble, own.steps, own.traces, triggers[own.which]
             )
-            output.forecasts += forecasts
+            output.forecast_batches += forecasts
             findings += breaches
         output.findings = findings
         return steps, traces, output

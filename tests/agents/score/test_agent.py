@@ -77,7 +77,7 @@ class LiveScoring:
     def _consume(self, values):
         self.clock.now += 0.03
         record = Mock(key=b"+".join(values))
-        return ProcessorOutput(anomalies=[record], forecasts=[record])
+        return ProcessorOutput(anomalies=[record], forecast_batches=[[record]])
 
     async def _write(self, records):
         records = list(records)
