@@ -20,7 +20,8 @@ _FLAGS = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # for reading, into the n
 
 def offset_of(dtype: np.dtype[Any], field: str) -> int:
     """The bytes of a record that come before this field."""
-    return int((dtype.fields or {})[field][1])
+    assert dtype.fields
+    return int(dtype.fields[field][1])
 
 
 @intrinsic
