@@ -14,7 +14,7 @@ from offkilter.models.kernel import Records, kernel
 from offkilter.models.vectors import intrinsic
 
 CACHE_LINE = 64  # bytes
-AHEAD = 6  # steps; about as long as a load from memory takes
+AHEAD = 12  # steps; about as long as a load from memory takes
 _FLAGS = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # for reading, into the nearest cache, as data
 
 

@@ -245,7 +245,7 @@ def score_lanes(
         first, row = end, steps[end].row
         while end < len(steps) and steps[end].row == row:
             end += 1
-        upcoming = steps[min(max(end, first + AHEAD // 2), len(steps) - 1)].row
+        upcoming = steps[min(max(end, first + AHEAD // 3), len(steps) - 1)].row
         for lane in range(lane_count(layout)):
             lanes.copy_in(layout, lane, row, work.current)
             for offset in 0, CACHE_LINE:

@@ -202,9 +202,8 @@ def _extrapolate(
             )
             values[series, at] = near + share * (far - near)
             error = lines[band, 2] + share * (lines[band + 1, 2] - lines[band, 2])
-            error *= growth ** (place - band - share) * (
-                1 + calibrations[row].hours[point.local // HOUR % 24]
-            )
+            beyond = growth ** (place - band - share) if share == 1 else 1.0  # the last band
+            error *= beyond * (1 + calibrations[row].hours[point.local // HOUR % 24])
             errors[series, at] = max(error, point.floor / 2)
 
 

@@ -27,7 +27,7 @@ from offkilter.models.kinds.view import (
     suspect,
 )
 from offkilter.models.options import DAY, WEEK
-from offkilter.models.prefetch import prefetch_state
+from offkilter.models.prefetch import AHEAD, CACHE_LINE, prefetch, prefetch_state
 
 REVIEWS = (16, 128)  # readings between reviews of the kind, in a young series and in an old one
 MEMORY, MEMORY_TIME = 2_000, 6 * WEEK  # readings and µs in the histogram; the longer holds
@@ -99,6 +99,11 @@ def observe(
         step, trace, rule, view = steps[i], traces[i], rules[rule_of_step[i]], views[i]
         behaviour = behaviours[step.row]
         prefetch_state(behaviours, steps, i, behaviours.itemsize)
+        soon = steps[min(i + AHEAD // 3, len(steps) - 1)].row
+        if soon != step.row and (behaviours[soon].has_peaks or behaviours[soon].until_review <= 1):
+            for slot in range(MOST_PEAKS):
+                prefetch(all_states[soon, slot], 0)
+                prefetch(all_states[soon, slot], CACHE_LINE)
         previous = behaviour.last if behaviour.count else step.value
         weight = _learn_values(behaviour, step)
         if behaviour.until_review <= 0:

@@ -7,6 +7,7 @@ import numpy as np
 from offkilter.models.calibration.scale import ErrorStatistic
 from offkilter.models.envelope import FIRST_VIEW, LAG, envelope_of, overshoot, widen
 from offkilter.models.kernel import TINY, Records, kernel, record
+from offkilter.models.prefetch import prefetch_state
 from offkilter.models.scorer import SeriesScorer, State
 from offkilter.models.vectors import load, load_like, store
 
@@ -41,6 +42,7 @@ class Extremes(SeriesScorer):
 def _score(all_levels: Records, steps: Records, proposals: Records) -> None:
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
+        prefetch_state(all_levels, steps, i, all_levels.itemsize)
         levels = all_levels[step.row]
         means, envelope, least_rate = load(levels.means, 0), levels.envelope, 1 / (step.count + 1)
         means += max(load_like(_RATES, 0, levels.means), least_rate) * (step.tame + TINY - means)

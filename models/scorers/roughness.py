@@ -8,6 +8,7 @@ import numpy as np
 from offkilter.models.calibration.scale import ErrorStatistic
 from offkilter.models.envelope import FIRST_VIEW, LAG, envelope_of, overshoot, widen
 from offkilter.models.kernel import TINY, Records, kernel, record
+from offkilter.models.prefetch import prefetch_state
 from offkilter.models.scorer import SeriesScorer, State
 from offkilter.models.vectors import load, load_like, store, where
 
@@ -53,6 +54,7 @@ class Roughness(SeriesScorer):
 def _score(movements: Records, steps: Records, proposals: Records) -> None:
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
+        prefetch_state(movements, steps, i, movements.itemsize)
         own, least_rate = movements[step.row], 1 / (step.count + 1)
         move = step.tame - own.last if step.count else 0.0
         own.short += max(1 / SHORT, least_rate) * (step.tame + TINY - own.short)

@@ -10,6 +10,7 @@ from offkilter.models.kernel import Record, Records, kernel, record
 from offkilter.models.kinds import precedent
 from offkilter.models.kinds.precedent import PRECEDENT
 from offkilter.models.options import HOUR, MINUTE
+from offkilter.models.prefetch import CACHE_LINE, prefetch_state
 from offkilter.models.scorer import SeriesScorer, State
 from offkilter.models.seasons.tables import days_to_weekend
 
@@ -109,6 +110,7 @@ def _open_hour(profile: Record, hour: int) -> None:
 def _score(profiles: Records, steps: Records, proposals: Records) -> None:
     for i in range(len(steps)):
         step, proposal = steps[i], proposals[i]
+        prefetch_state(profiles, steps, i, CACHE_LINE)
         if step.low < 0 or step.holiday or not step.cadence:
             continue
         profile, hour, offset = profiles[step.row], step.local // HOUR, OFFSET * step.floor

@@ -37,7 +37,7 @@ def _find_best(results: Records, i: int, calibrated: Records, scale: float) -> t
     score, least_width, band = -1.0, np.inf, -1
     for j in range(len(results)):
         result = results[j, i]
-        prefetch(result, 2 * AHEAD * results.itemsize)
+        prefetch(result, AHEAD * results.itemsize)
         if scale != 1 and calibrated[j]:
             result.score /= scale
             result.below, result.above = result.below * scale, result.above * scale
@@ -96,7 +96,7 @@ def combine_scores(
         combined.expected = combined.lower = combined.upper = np.nan
         if band >= 0:
             combined.expected = expected = proposals[band, i].expected
-            prefetch(proposals[band, i], 2 * AHEAD * proposals.itemsize)
+            prefetch(proposals[band, i], AHEAD * proposals.itemsize)
             combined.lower, combined.upper = (
                 expected - results[band, i].below,
                 expected + results[band, i].above,
@@ -111,4 +111,5 @@ def combine_scores(
             for j in range(len(proposals)):
                 last, result = last_scores[row, j], results[j, i]
                 last.score, last.below, last.above = result.score, result.below, result.above
+                prefetch(proposals[j, i], AHEAD * proposals.itemsize)
                 last.error = base - proposals[j, i].expected

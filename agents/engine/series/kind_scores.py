@@ -9,6 +9,7 @@ from offkilter.models.calibration.scale import CRITICAL
 from offkilter.models.kernel import Ints, Record, Records, kernel, record
 from offkilter.models.kinds.view import EXPLAINED, FAMILIAR, LEVEL, NO_FAULT, OVERRUN, STATES, STRAY
 from offkilter.models.options import DAY, HOUR, WEEK
+from offkilter.models.prefetch import CACHE_LINE, prefetch_state
 from offkilter.models.seasons import month as months
 
 NUISANCE_MARGIN = 2.0  # times the second highest score that familiar readings have had, which is their bar
@@ -56,6 +57,8 @@ def correct_scores(
         step, trace, view, combined = steps[i], traces[i], views[i], all_combined[i]
         state, rule = corrections[step.row], rules[rule_of_step[i]]
         _count_moves(state, step)
+        prefetch_state(corrections, steps, i, corrections.itemsize)
+        prefetch_state(all_months, steps, i, CACHE_LINE)
         monthly = months.follow(all_months[step.row], step, step.value - combined.expected)
         raw, fixed, seasonal = combined.score, 0.0, 0.0
         if raw > 1:
