@@ -52,6 +52,7 @@ class Layout:
 def lay_out(statistics: Statistics, weights: DecisionWeights) -> list[Layout]:
     """A scorer's statistics stay together. The scorers that the network knows come first."""
     known = {name for name, _ in weights.statistics}
+    assert len(weights.statistics) <= LANES, "the network's evidence comes from one layout"
     groups: list[list[str]] = []
     free = 0
     for name in sorted(filter(statistics.get, statistics), key=lambda name: name not in known):
