@@ -88,7 +88,7 @@ def judge(
     current: Record,
     judgement: Record,
 ) -> tuple[Vector, Mask]:
-    """Fill in the judgement of step `i`. Returns what each lane's limits learn from it, and which lanes do."""
+    """Fill in the judgement of step `i`. Returns what each lane learns from it, and which lanes do."""
     errors, tamed, spreads, seasons = _gather(layout, step, proposals, i)
     tracks_noise, of_stretch = load(layout.tracks_noise, 0) > 0, load(layout.of_stretch, 0) > 0
     is_mean, has_band = ~(tracks_noise | of_stretch), _is_number(tamed) & ~of_stretch
