@@ -8,7 +8,7 @@ from offkilter.models.scorer import SeriesScorer
 DEVICE_KINDS = ("joint", "clock")
 """The kinds of incident that have no metric."""
 KINDS = (
-    *("spike", "dip", "shift", "drift", "pattern", "stuck", "idle", "held", "absent", "overrun"),
+    *("spike", "dip", "shift", "drift", "pattern", "stuck", "idle", "held", "absent", "overrun", "cycling"),
     *("threshold", "out_of_range", "breach", "silent"),
     *("flare_up", "decline", "against_group", "unlike_peers", *DEVICE_KINDS),
 )

@@ -21,6 +21,7 @@ _CAUSES = {
     "held": "The series stayed in one state, or kept switching, for far longer than it usually does.",
     "absent": "A state that the series usually returns to did not come.",
     "overrun": "A ramp went on far past the point at which it usually starts again.",
+    "cycling": "The machine started and stopped far more often than it ever has.",
     "silent": "No reading came for longer than this series usually takes, or than its `silent_after` allows.",
     "out_of_range": "A reading was outside the `range` that its rule says the sensor can report.",
     "threshold": "The readings crossed a threshold of their rule.",

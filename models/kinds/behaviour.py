@@ -276,6 +276,7 @@ def _follow_ramp(behaviour: Record, step: Record, trace: Record, previous: float
     suspect(view, OVERRUN, (height - usual) / (most - usual), saw.direction, turning_point, 0.0, 0.0)
     if trace.counter:
         return
+    view.hides_drift = sawtooth.MEMORY * saw.period < DAY
     move, large = saw.direction * (value - previous), LARGE_MOVE * max(saw.move, step.floor)
     is_reset = move < -large or saw.heading != saw.direction
     behaviour.since_reset = 0 if is_reset else min(behaviour.since_reset + 1, AFTERMATH)
@@ -312,4 +313,5 @@ def _forget(behaviour: Record, states: Records) -> None:
         states[slot].reach, states[slot].known = 0.0, False
     precedent.clear(behaviour.machine.stray_lengths)
     precedent.clear(behaviour.machine.overshoots)
+    precedent.clear(behaviour.machine.pace.rates)
     rest_runs.clear(behaviour.rests, 0.0)

@@ -3,7 +3,7 @@
 import math
 
 from offkilter.models.kernel import Record, Records, kernel, record
-from offkilter.models.kinds import precedent
+from offkilter.models.kinds import pace, precedent
 from offkilter.models.kinds.histogram import MOST_PEAKS
 from offkilter.models.kinds.precedent import PRECEDENT, run_score
 from offkilter.models.kinds.rests import FIRST_ZEROS
@@ -12,6 +12,7 @@ from offkilter.models.kinds.view import ABSENT, EXPLAINED, FAMILIAR, HELD, RESTI
 
 STRAY_MARGIN, STRAY_CASES = 1.5, 3  # times the longest or farthest of at least so many strays is still normal
 LASTING_STRAY = 3  # readings, after which a stray has ended the stay in a state
+BRIEF_LEVEL = 12  # readings
 RETURN = 0.75  # reaches from a state, within which a lasting stray is back: one at its edge would flicker
 STEADY = 8.0  # a stray hardly moves if it is this many of its moves from the nearest state
 AFTERMATH = 64  # readings that the scorers take to catch up with a switch
@@ -29,6 +30,7 @@ MACHINE = record(
     overshoot="f8",  # how far the open stray has been beyond the outer states
     stray_lengths=PRECEDENT,  # in readings
     overshoots=PRECEDENT,
+    pace=pace.PACE,
 )
 
 
@@ -66,6 +68,8 @@ def follow(
     else:
         _end_stray(machine, states, slot, step.time)
         if slot != machine.state:
+            if slot == span(states)[0] and _has_come_from_another(states, slot):
+                pace.end_cycle(machine.pace, age, step.time)
             _end_stay(machine, states, step.time, age)
             machine.state, machine.entered = slot, age
             precedent.note_run(states[slot].absences, age - states[slot].left, step.time)
@@ -104,8 +108,9 @@ def _end_stray(machine: Record, states: Records, slot: int, time: int) -> None:
     if machine.stray_readings:
         has_lasted = machine.stray_readings >= LASTING_STRAY
         is_level = has_lasted and 2 * machine.steady_readings >= machine.stray_readings
-        # A level on the way between two states is a stage. Any other that comes back is learnt as a state.
-        if not is_level or _has_come_from_another(states, slot):
+        # A level on the way between two states is a stage. Any other that comes back is learnt as a state,
+        # unless it is too brief to make a peak in the histogram.
+        if not is_level or machine.stray_readings < BRIEF_LEVEL or _has_come_from_another(states, slot):
             usual = max(_longest_stray(machine), STRAY_MARGIN * machine.stray_lengths.largest)
             is_long = has_lasted and machine.stray_readings > usual
             precedent.note(machine.stray_lengths, machine.stray_readings, is_long, time)
@@ -151,6 +156,8 @@ def assess(machine: Record, states: Records, step: Record, age: float, distance:
             length,
             state.stays.largest,
         )
+
+    pace.assess(machine.pace, age, view)
 
     # While one state is held, the others are absent too, and the first is the better account.
     stay = age - machine.entered if machine.state != NONE else 0.0

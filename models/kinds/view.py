@@ -13,6 +13,7 @@ HELD = 3  # it has been in another state, or on its ceiling, for too long
 RESTLESS = 4  # it has not been back to its floor
 ABSENT = 5  # one of its states no longer comes
 OVERRUN = 6  # a ramp has passed its usual turning point
+CYCLING = 7  # the machine starts far more often than it ever has
 
 UNFAMILIAR = 0  # the scorers decide alone
 FAMILIAR = 1  # the value and the move to it have been seen before: the scorers' bar is raised
@@ -29,6 +30,7 @@ VIEW = record(
     is_erratic="?",  # its bursts differ widely in height, unlike the days of a solar panel
     is_dead="?",  # it reads zero or has frozen, which is never a new normal
     is_unproven="?",  # a machine that ran at a wrong level is off, which shows no recovery
+    hides_drift="?",  # it is a sawtooth whose turning points are learnt within a day, wherever they go
     score="f8",  # of the fault; above 1 is anomalous
     expected="f8",  # with the values that are familiar now; NaN where the kind has no view
     lower="f8",

@@ -26,10 +26,12 @@ CLIP_AFTER = 4  # readings
 # The series restarts if, this early, its moves are this many times smaller than its range.
 FALSE_START_READINGS, FALSE_START_RATIO = 16, 1e3
 
-# A sensor is stuck when all three hold:
+# A sensor is stuck when both hold:
 STUCK_READINGS = 16  # at least this many readings in a row are equal
 STUCK_RUNS = 3  # that run is this many times the longest before it
-STUCK_STEPS = 5  # the series usually moves by this many steps of its resolution, so it is not merely quiet
+# One that usually moves by fewer steps of its resolution may be merely quiet. Its run must be longer in
+# proportion, and it must have had a day of readings over a range of `PROVEN_STEPS`.
+STUCK_STEPS, PROVEN_STEPS = 5, 10
 
 COUNTER_STATE = record(
     metric_type="i1", credit="i1", falls="i1", seen="?", fell="?", time="i8", value="f8", peak="f8"
@@ -141,5 +143,14 @@ def preprocess(signal: Record, step: Record) -> bool:
     signal.last = value
     signal.count += 1
     # Zero is where a healthy sensor rests when its machine is off.
-    long_run = signal.run >= max(STUCK_READINGS, STUCK_RUNS * signal.longest_run)
-    return long_run and signal.motion >= STUCK_STEPS and value != 0
+    return signal.run >= STUCK_READINGS and value != 0 and _is_stuck(signal, step)
+
+
+@kernel
+def _is_stuck(signal: Record, step: Record) -> bool:
+    liveliness = min(signal.motion / STUCK_STEPS, 1.0)
+    is_proven = (
+        signal.count - signal.run
+    ) * step.cadence >= DAY and step.high - step.low >= PROVEN_STEPS * step.floor
+    is_long = liveliness * signal.run >= max(STUCK_READINGS, STUCK_RUNS * signal.longest_run)
+    return is_long and (liveliness == 1 or is_proven)

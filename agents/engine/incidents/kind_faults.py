@@ -8,9 +8,16 @@ from offkilter.agents.engine.incidents.findings import Details
 from offkilter.agents.schemas.records import to_datetime
 from offkilter.models.human_readable import number, span
 from offkilter.models.kernel import Record
-from offkilter.models.kinds.view import ABSENT, HELD, OVERRUN, RESTING, RESTLESS, STATES, STRAY
+from offkilter.models.kinds.view import ABSENT, CYCLING, HELD, OVERRUN, RESTING, RESTLESS, STATES, STRAY
 
-_KINDS = {RESTING: "idle", HELD: "held", RESTLESS: "held", ABSENT: "absent", OVERRUN: "overrun"}
+_KINDS = {
+    RESTING: "idle",
+    HELD: "held",
+    RESTLESS: "held",
+    ABSENT: "absent",
+    OVERRUN: "overrun",
+    CYCLING: "cycling",
+}
 RUN_KINDS = frozenset(_KINDS.values())
 """The kinds of incident in which something has gone on for too long, and no one reading is wrong."""
 OFF_SHARE = 0.1  # of its highest value: a machine's lowest state is called "off" if it is under this
@@ -36,6 +43,8 @@ def kind_fault(view: Record, step: Record, trace: Record, timezone: str) -> Kind
     elif fault == OVERRUN:
         details = {"value": float(trace["reading"]), "transform": None}
         text = f"is {number(trace['reading'])}, past its usual turning point of about {level}"
+    elif fault == CYCLING:
+        text = f"is cycling every {lasted}"
     elif fault == ABSENT:
         text = f"has not been at {level} for {lasted}"
     elif fault == RESTLESS:
@@ -47,7 +56,7 @@ def kind_fault(view: Record, step: Record, trace: Record, timezone: str) -> Kind
     else:
         text = f"has been at {level} for {lasted}"
     if view["longest"]:
-        text += f"; the longest before was {span(view['longest'])}"
+        text += f"; the {'shortest' if fault == CYCLING else 'longest'} before was {span(view['longest'])}"
     elif fault == RESTING:
         text += ", at hours when it is usually active"
     return KindFault(_KINDS.get(fault), text, details)

@@ -5,7 +5,7 @@ The transitions become findings in `deviations.py`.
 
 import numpy as np
 
-from offkilter.agents.engine.incidents import urgency
+from offkilter.agents.engine.incidents import creep, urgency
 from offkilter.agents.engine.incidents.throttle import GROWTH, is_report_due
 from offkilter.models.kernel import Ints, Record, Records, kernel, record
 from offkilter.models.kinds.view import NO_FAULT, STRAY
@@ -39,6 +39,7 @@ INCIDENT_STATE = record(
     reported_score="f8",  # `peak_score` at that time; 0 until the present direction has been reported
     reported_distance="f8",  # and the peak's distance from the baseline
     course=urgency.COURSE,
+    creep=creep.CREEP,
     calm="i4",  # readings since the last anomalous one
     steady="i4",  # readings since the last that was anomalous by itself, and not only as part of a run
 )
@@ -96,6 +97,7 @@ def _begin(state: Record, latest: Record, combined: Record, step: Record) -> Non
     state.away = state.steady = 0
     state.mean_distance = 1.0
     urgency.clear(state.course)
+    creep.begin(state.creep, step, expected, combined.is_drift and known)
     if not state.reported:
         state.active, state.settling, state.wanted = True, False, False
         state.since, state.peak_score, state.fault = step.time, 0.0, NO_FAULT
@@ -145,6 +147,9 @@ def _observe(
     ) / SHIFT_READINGS
     is_shifted = state.away >= SHIFT_READINGS and state.mean_distance > 0.5 and distance > 0
     far = (distance > state.tolerance / 2 or is_shifted) and not view.is_at_home
+    if state.creep.distance:
+        creep.follow(state.creep, step, state.direction, state.tolerance)
+        far = state.creep.distance > 0
     state.away = state.away + 1 if far and (state.away > 0 or onward) else 0
     cannot_end = stuck or view.is_unproven or (view.is_dead and state.away > 0)
     state.calm = 0 if anomalous or cannot_end else state.calm + 1
@@ -158,6 +163,8 @@ def _observe(
         state.wanted, state.peak_score = True, max(state.peak_score, combined.score)
     elif not (onward or state.away or state.reported):
         state.wanted = False
+    if state.wanted and state.creep.distance:
+        state.peak_score = max(state.peak_score, state.creep.furthest)
 
     value = step.value if trace.counter else trace.reading
     # A reading inside its band is no peak, though the shape of the readings round it may still be anomalous.
@@ -199,6 +206,7 @@ def _advance(
         distance, move = state.direction * (state.peak - before), abs(step.value - latest.value)
         is_abnormal = combined.score > 1 or not step.low <= step.value <= step.high
         is_worsening = urgency.follow(state.course, step, state.direction, distance, move, is_abnormal)
+    is_worsening = is_worsening or creep.goes_on(state.creep, step)
     if _is_over(state, step.cadence, rule.fixed_threshold) and not (waiting or is_worsening):
         return NEW_NORMAL if state.away else RECOVERED
     if not state.reported:
@@ -265,7 +273,10 @@ def find_transitions(
         if trace.restart:
             latest.errors, latest.judged = 0, False
             state.away = state.away if trace.rescaled else 0  # a new unit still ends as a new normal
-        if state.active or combined.score > 1 or trace.stuck:
+        is_repair = (
+            combined.is_drift and combined.direction != state.direction and creep.is_recent(state.creep, step)
+        )
+        if state.active or (combined.score > 1 and not is_repair) or trace.stuck:
             rule = rules[rule_ids[trace.series]]
             what = _advance(state, latest, combined, step, trace, views[i], rule)
             ends = what in (RECOVERED, NEW_NORMAL)
@@ -277,6 +288,6 @@ def find_transitions(
                     what == NEW_NORMAL and state.reported and not rule.fixed_threshold
                 )
                 state.reported = state.wanted = False
-                state.calm, state.course.level = 0, step.value
+                state.calm, state.course.level, state.creep.distance = 0, step.value, 0.0
         _remember(latest, combined, step)
     return count

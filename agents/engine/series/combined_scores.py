@@ -20,6 +20,7 @@ COMBINED_SCORE = record(
     direction="i2",  # 1 or -1
     sustained="?",  # the anomaly is in the last few readings together, and not in this one alone
     gradual="?",  # it is in many readings together, and this one does not stand out from them
+    is_drift="?",  # it is in the level that the series has crept to
 )
 
 LAST_SCORE = record(error="f4", below="f4", above="f4", score="f4")
@@ -76,7 +77,7 @@ def combine_scores(
             )
         combined.top_scorer, combined.score = top, score if score >= 0 else np.nan
         combined.direction, combined.baseline, combined.tolerance = 1, np.nan, np.nan
-        combined.sustained = combined.gradual = False
+        combined.sustained = combined.gradual = combined.is_drift = False
         if score > 1:
             result, expected = results[top, i], proposals[top, i].expected
             combined.direction, combined.sustained = 1 if result.size >= 0 else -1, result.memory > 1
@@ -86,6 +87,7 @@ def combine_scores(
                 combined.baseline, combined.tolerance = expected, size / score
                 alike = abs(value - expected) < STANDS_OUT * size
                 combined.gradual = result.memory > GRADUAL_MEMORY and alike
+                combined.is_drift = combined.gradual and result.memory == np.inf and calibrated[top]
                 band = top if result.above < np.inf else band
             elif band >= 0 and calibrated[top]:
                 combined.baseline, combined.sustained = proposals[band, i].expected, True

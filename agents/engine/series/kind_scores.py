@@ -7,7 +7,17 @@ import math
 
 from offkilter.models.calibration.scale import CRITICAL
 from offkilter.models.kernel import Ints, Record, Records, kernel, record
-from offkilter.models.kinds.view import EXPLAINED, FAMILIAR, LEVEL, NO_FAULT, OVERRUN, STATES, STRAY
+from offkilter.models.kinds.view import (
+    CYCLING,
+    EXPLAINED,
+    FAMILIAR,
+    LEVEL,
+    NO_FAULT,
+    OVERRUN,
+    STATES,
+    STRAY,
+    UNFAMILIAR,
+)
 from offkilter.models.options import DAY, HOUR, WEEK
 from offkilter.models.prefetch import CACHE_LINE, prefetch_state
 from offkilter.models.seasons import month as months
@@ -77,7 +87,7 @@ def correct_scores(
                 combined.lower = min(combined.lower, combined.expected - monthly)
                 combined.upper = max(combined.upper, combined.expected + monthly)
         view.score /= rule.threshold_scale
-        is_wanted = rule.stuck or view.fault in (STRAY, OVERRUN)
+        is_wanted = rule.stuck or view.fault in (STRAY, OVERRUN, CYCLING)
         if (
             view.score <= 1
             or not is_wanted
@@ -97,7 +107,7 @@ def correct_scores(
                     results[j, i].score = combined.score
         if not combined.score > 1:
             combined.baseline = combined.tolerance = math.nan
-            combined.sustained = combined.gradual = False
+            combined.sustained = combined.gradual = combined.is_drift = False
             if raw > 1:  # the band agrees with the score
                 combined.lower = min(combined.lower, step.value)
                 combined.upper = max(combined.upper, step.value)
@@ -148,9 +158,11 @@ def _excuse(state: Record, step: Record, view: Record, seasonal: float, combined
         _note_nuisance(state.missed, step, seasonal)
         if seasonal > _bar(state.missed, step):
             combined.score, combined.direction = seasonal / _bar(state.missed, step), -1
-            view.familiarity = 0
+            view.familiarity = UNFAMILIAR
             return
         bar = math.inf
+    elif combined.is_drift and view.hides_drift:
+        view.familiarity = UNFAMILIAR  # each tooth is like the last, but all of them are climbing
     elif view.familiarity == EXPLAINED:
         bar = math.inf
     elif view.familiarity == FAMILIAR:
@@ -173,6 +185,7 @@ def _excuse(state: Record, step: Record, view: Record, seasonal: float, combined
 @kernel
 def _blame_fault(step: Record, view: Record, combined: Record) -> None:
     combined.direction, combined.sustained, combined.gradual = view.direction, view.fault != STRAY, False
+    combined.is_drift = False
     if view.fault == STRAY:
         combined.expected, combined.lower, combined.upper = view.expected, view.lower, view.upper
         combined.baseline, combined.tolerance, combined.season = view.expected, view.tolerance, 0.0

@@ -22,6 +22,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from offkilter.agents.engine.incidents.creep import CREEP
 from offkilter.agents.engine.incidents.urgency import COURSE
 from offkilter.agents.engine.series.device_clock import DEVICE_CLOCK
 from offkilter.agents.engine.series.gaps import GAPS
@@ -170,6 +171,7 @@ STEPS: list[Rename | Remove | Add | Convert] = [
     Rename("series/incident/incident/anchor", "baseline"),
     Rename("series/incident/incident/reach", "tolerance"),
     Add("series/incident/incident/course", np.zeros((), COURSE)),
+    Add("series/incident/incident/creep", np.zeros((), CREEP)),
     Add("series/incident/incident/level_before", np.float64("nan")),
     Add("series/incident/incident/peak", np.float64("nan")),
     Add("series/incident/incident/peak_time", np.int64(0)),

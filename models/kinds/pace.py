@@ -1,0 +1,50 @@
+"""How often a machine starts. One that cycles far more often than ever is failing, or has too much to do."""
+
+import math
+
+from offkilter.models.kernel import Record, kernel, record
+from offkilter.models.kinds import precedent
+from offkilter.models.kinds.precedent import PRECEDENT
+from offkilter.models.kinds.view import CYCLING, suspect
+from offkilter.models.options import DAY
+
+MEMORY = 4  # cycles in the geometric mean of their lengths
+MARGIN, FIRST_DAYS = 2.25, 4  # times the fastest pace of at least so many days is still normal
+SLOWED = 2.0  # a cycle this many times that mean has ended the haste at once
+
+PACE = record(
+    began="f8",  # the series' age when the open cycle began; 0 before the first
+    day_began="f8",
+    period="f4",  # the mean, in µs; 0 before the first
+    latest="f4",  # the length of the last cycle
+    fastest="f4",  # the highest rate in the open day, in cycles a day
+    rates=PRECEDENT,  # the same of earlier days
+)
+
+
+@kernel
+def _limit(pace: Record) -> float:
+    return precedent.limit(pace.rates, MARGIN, FIRST_DAYS)
+
+
+@kernel
+def end_cycle(pace: Record, age: float, time: int) -> None:
+    """A day does not end while the pace is up, or a slow rise would be its own precedent."""
+    length, is_first = age - pace.began, not pace.began
+    pace.began = age
+    if is_first or not length > 0:
+        pace.day_began = age
+        return
+    pace.period = pace.period * math.pow(length / pace.period, 1 / MEMORY) if pace.period else length
+    pace.latest, pace.fastest = length, max(pace.fastest, DAY / pace.period)
+    is_ordinary = pace.rates.count < FIRST_DAYS or DAY / pace.period <= pace.rates.largest
+    if age - pace.day_began >= DAY and is_ordinary:
+        precedent.note(pace.rates, pace.fastest, pace.fastest > _limit(pace), time)
+        pace.day_began, pace.fastest = age, 0.0
+
+
+@kernel
+def assess(pace: Record, age: float, view: Record) -> None:
+    if pace.period:
+        period = max(pace.period, max(pace.latest, age - pace.began) / SLOWED)
+        suspect(view, CYCLING, DAY / period / _limit(pace), 1, math.nan, period, DAY / pace.rates.largest)
