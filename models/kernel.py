@@ -41,7 +41,7 @@ def _digest(name: str) -> str:
             parts.append(repr(value))
         elif isinstance(value, CPUDispatcher | _Intrinsic) and value.__module__ != name:
             parts.append(_digest(value.__module__))
-        elif isinstance(value, ModuleType) and value.__name__.startswith("offkilter.models"):
+        elif isinstance(value, ModuleType) and value.__name__.startswith("offkilter."):
             parts.append(_digest(value.__name__))
     return hashlib.blake2b("".join(parts).encode(), digest_size=4).hexdigest()
 

@@ -5,6 +5,8 @@ What is ordinary for that kind lowers the scorers' scores, and what is a fault f
 
 import math
 
+from offkilter.agents.engine.series import nuisance
+from offkilter.agents.engine.series.nuisance import NUISANCE
 from offkilter.models.calibration.scale import CRITICAL
 from offkilter.models.kernel import Ints, Record, Records, kernel, record
 from offkilter.models.kinds.view import (
@@ -22,11 +24,7 @@ from offkilter.models.options import DAY, HOUR, WEEK
 from offkilter.models.prefetch import CACHE_LINE, prefetch_state
 from offkilter.models.seasons import month as months
 
-NUISANCE_MARGIN = 2.0  # times the second highest score that familiar readings have had, which is their bar
 ERRATIC_BAR = 1.5  # the highest bar where bursts differ widely, since one of a familiar size may be a fault
-NUISANCE_MOST = 20.0  # a higher score counts as this
-NUISANCE_GAP, NUISANCE_READINGS = 6 * HOUR, 6  # scores within the longer of these are one event
-NUISANCE_MEMORY, NUISANCE_MEMORY_READINGS = 6 * WEEK, 1_000  # for the bar to fade by e; the longer holds
 
 # A move is trivial, and so not critical, if it is under this share of the series' range,
 TRIVIAL_SHARE = 0.01
@@ -36,12 +34,10 @@ TRIED_AGE, TRIED_HOURS = DAY, 4  # a series is untried until it is this old, and
 FIRST_READINGS = 60  # in these, any move of an untried series is trivial: a thermostat has yet to switch
 MOST_TRIVIAL = 0.95 * CRITICAL
 
-NUISANCE = record(time="i8", latest="f4", highest="f4", second="f4")
-"""The scores of the events that a series' ordinary behaviour has raised."""
-
 CORRECTION = record(
     familiar=NUISANCE,
     missed=NUISANCE,  # of the seasonal scorer, while the series rests in an hour that usually has activity
+    bursts=(nuisance.BURSTS, 2),  # upwards and downwards
     moved="i8",  # when `lively_hours` was last raised
     last="f8",
     lively_hours="i4",
@@ -128,26 +124,6 @@ def _count_moves(state: Record, step: Record) -> None:
 
 
 @kernel
-def _bar(nuisance: Record, step: Record) -> float:
-    if nuisance.second == 0:
-        return 1.0
-    memory = max(NUISANCE_MEMORY, NUISANCE_MEMORY_READINGS * step.cadence)
-    return max(NUISANCE_MARGIN * nuisance.second * math.exp((nuisance.time - step.time) / memory), 1.0)
-
-
-@kernel
-def _note_nuisance(nuisance: Record, step: Record, score: float) -> None:
-    """An event raises the bar only once the next has begun, so that it cannot excuse itself."""
-    elapsed = step.time - nuisance.time
-    if elapsed > max(NUISANCE_GAP, NUISANCE_READINGS * step.cadence):
-        fade = math.exp(-elapsed / max(NUISANCE_MEMORY, NUISANCE_MEMORY_READINGS * step.cadence))
-        nuisance.second = fade * max(nuisance.second, min(nuisance.highest, nuisance.latest))
-        nuisance.highest = fade * max(nuisance.highest, nuisance.latest)
-        nuisance.time, nuisance.latest = step.time, 0.0
-    nuisance.latest = max(nuisance.latest, min(score, NUISANCE_MOST))
-
-
-@kernel
 def _excuse(state: Record, step: Record, view: Record, seasonal: float, combined: Record) -> None:
     """Lower the score of a familiar reading, and widen its band to match.
 
@@ -155,9 +131,9 @@ def _excuse(state: Record, step: Record, view: Record, seasonal: float, combined
     """
     raw, bar = combined.score, 1.0
     if view.is_due and seasonal > 1:
-        _note_nuisance(state.missed, step, seasonal)
-        if seasonal > _bar(state.missed, step):
-            combined.score, combined.direction = seasonal / _bar(state.missed, step), -1
+        nuisance.note(state.missed, step, seasonal)
+        if seasonal > nuisance.bar(state.missed, step):
+            combined.score, combined.direction = seasonal / nuisance.bar(state.missed, step), -1
             view.familiarity = UNFAMILIAR
             return
         bar = math.inf
@@ -167,10 +143,12 @@ def _excuse(state: Record, step: Record, view: Record, seasonal: float, combined
         bar = math.inf
     elif view.familiarity == FAMILIAR:
         if raw > 1:
-            _note_nuisance(state.familiar, step, raw)
-        bar = min(_bar(state.familiar, step), ERRATIC_BAR if view.is_erratic else math.inf)
+            nuisance.note(state.familiar, step, raw)
+        bar = min(nuisance.bar(state.familiar, step), ERRATIC_BAR if view.is_erratic else math.inf)
     elif raw > 1 and step.count * step.cadence < WEEK and view.kind == LEVEL:
-        _note_nuisance(state.familiar, step, raw)  # it may yet turn out to be what this series does
+        nuisance.note(state.familiar, step, raw)  # it may yet turn out to be what this series does
+    if raw > bar:
+        bar = max(bar, nuisance.follow_bursts(state.bursts, step, raw, combined.direction))
     combined.score = raw / bar
     if view.kind == STATES and not combined.score > 1:
         combined.expected, combined.lower, combined.upper = view.expected, view.lower, view.upper

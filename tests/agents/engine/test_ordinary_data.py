@@ -198,3 +198,13 @@ def test_scale_and_offset_change_no_incident(change):
 
     assert len(run(values).opened) == 3
     assert story(run(change(values))) == story(run(values))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_spikes_that_come_many_times_a_day_are_no_news_but_a_lasting_rise_is(seed):
+    random, day = np.random.default_rng(seed), 1440
+    lag = random.poisson(30, 12 * day) + (random.random(12 * day) < 0.01) * random.exponential(200, 12 * day)
+    lag[10 * day :][:60] += 600
+    rows = np.array([row_of(record) for record in run(lag).opened])
+    assert ((rows > 4 * day) & (rows < 10 * day)).sum() <= 3  # of some 85 spikes
+    assert ((rows >= 10 * day) & (rows < 10 * day + 20)).sum() == 1
