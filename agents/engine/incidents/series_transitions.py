@@ -5,7 +5,7 @@ The transitions become findings in `deviations.py`.
 
 import numpy as np
 
-from offkilter.agents.engine.incidents import creep, urgency
+from offkilter.agents.engine.incidents import creep, repair, urgency
 from offkilter.agents.engine.incidents.throttle import GROWTH, is_report_due
 from offkilter.models.kernel import Ints, Record, Records, kernel, record
 from offkilter.models.kinds.view import NO_FAULT, STRAY
@@ -16,6 +16,7 @@ CALM_TIME, CALM_LEAST, CALM_MOST = 2 * HOUR, 4, 20  # if the series is back at i
 SETTLED_TIME, SETTLED_LEAST, SETTLED_MOST = DAY, 6, 60  # if it is at another level
 SETTLING = 2  # times as many, if no single reading is anomalous but the slow scorers still fire
 SHIFT_READINGS = 8  # in a row away from the old level make the anomaly a shift
+LEARNT_READINGS = 100  # of an incident, after which `drift` may expect its level
 MEMORY = 200  # readings in a series' running median and mean error
 
 INCIDENT_STATE = record(
@@ -31,6 +32,8 @@ INCIDENT_STATE = record(
     since="i8",
     baseline="f8",  # what was expected when it began, less the seasonal part
     tolerance="f8",  # how far from the baseline was still normal; infinite if no scorer could say
+    usual="f8",  # the series' mean level before it
+    shifted_to="f8",  # the value when it became a shift
     level_before="f8",  # a real reading from before it began, or NaN
     peak_score="f8",
     peak="f8",  # the furthest anomalous value in its direction, or NaN
@@ -40,6 +43,7 @@ INCIDENT_STATE = record(
     reported_distance="f8",  # and the peak's distance from the baseline
     course=urgency.COURSE,
     creep=creep.CREEP,
+    departure=repair.DEPARTURE,
     calm="i4",  # readings since the last anomalous one
     steady="i4",  # readings since the last that was anomalous by itself, and not only as part of a run
 )
@@ -97,10 +101,11 @@ def _begin(state: Record, latest: Record, combined: Record, step: Record) -> Non
     state.away = state.steady = 0
     state.mean_distance = 1.0
     urgency.clear(state.course)
-    creep.begin(state.creep, step, expected, combined.is_drift and known)
+    creep.begin(state.creep, step, expected, state.direction * state.tolerance if combined.is_drift else 0.0)
     if not state.reported:
         state.active, state.settling, state.wanted = True, False, False
         state.since, state.peak_score, state.fault = step.time, 0.0, NO_FAULT
+        state.usual = expected if combined.is_drift else latest.median
         state.level_before = _level_before(latest, expected if known else np.nan)
 
 
@@ -147,23 +152,25 @@ def _observe(
     ) / SHIFT_READINGS
     is_shifted = state.away >= SHIFT_READINGS and state.mean_distance > 0.5 and distance > 0
     far = (distance > state.tolerance / 2 or is_shifted) and not view.is_at_home
-    if state.creep.distance:
-        creep.follow(state.creep, step, state.direction, state.tolerance)
-        far = state.creep.distance > 0
+    if state.creep.unit:
+        creep.follow(state.creep, step)
+        far = state.creep.unit != 0
     state.away = state.away + 1 if far and (state.away > 0 or onward) else 0
+    state.shifted_to = step.tame if state.away == SHIFT_READINGS else state.shifted_to
     cannot_end = stuck or view.is_unproven or (view.is_dead and state.away > 0)
     state.calm = 0 if anomalous or cannot_end else state.calm + 1
     state.steady = 0 if sudden or cannot_end else state.steady + 1
 
     change = abs(step.value - usual) if state.tolerance < np.inf else np.inf
     large = change >= max(rule.min_change, rule.min_share * abs(usual))
-    if onward and large and rule.direction * state.direction >= 0:
+    is_repair = not (state.reported or is_run) and repair.is_way_back(state.departure, step, combined)
+    if onward and large and not is_repair and rule.direction * state.direction >= 0:
         if not state.wanted:
             state.since, state.peak = step.time, np.nan
         state.wanted, state.peak_score = True, max(state.peak_score, combined.score)
     elif not (onward or state.away or state.reported):
         state.wanted = False
-    if state.wanted and state.creep.distance:
+    if state.wanted and state.creep.unit:
         state.peak_score = max(state.peak_score, state.creep.furthest)
 
     value = step.value if trace.counter else trace.reading
@@ -190,6 +197,14 @@ def _peak_distance(state: Record, combined: Record) -> float:
 
 
 @kernel
+def _has_crept(state: Record, step: Record) -> bool:
+    """Whether a shift has since moved on by more than it first did, and so may well go further."""
+    first = state.direction * (state.shifted_to - state.level_before)
+    since = state.direction * (step.tame - state.shifted_to)
+    return state.reported and state.away >= SHIFT_READINGS and since > abs(first) and since > state.tolerance
+
+
+@kernel
 def _advance(
     state: Record, latest: Record, combined: Record, step: Record, trace: Record, view: Record, rule: Record
 ) -> int:
@@ -206,9 +221,11 @@ def _advance(
         distance, move = state.direction * (state.peak - before), abs(step.value - latest.value)
         is_abnormal = combined.score > 1 or not step.low <= step.value <= step.high
         is_worsening = urgency.follow(state.course, step, state.direction, distance, move, is_abnormal)
-    is_worsening = is_worsening or creep.goes_on(state.creep, step)
     if _is_over(state, step.cadence, rule.fixed_threshold) and not (waiting or is_worsening):
-        return NEW_NORMAL if state.away else RECOVERED
+        if not (rule.fixed_threshold or state.creep.unit) and _has_crept(state, step):
+            creep.begin(state.creep, step, state.level_before, step.tame - state.level_before)
+        if not creep.goes_on(state.creep, step):
+            return NEW_NORMAL if state.away else RECOVERED
     if not state.reported:
         if state.wanted and step.time - state.since >= rule.min_duration:
             return SHIFTED if state.away >= SHIFT_READINGS else ANOMALOUS
@@ -273,21 +290,22 @@ def find_transitions(
         if trace.restart:
             latest.errors, latest.judged = 0, False
             state.away = state.away if trace.rescaled else 0  # a new unit still ends as a new normal
-        is_repair = (
-            combined.is_drift and combined.direction != state.direction and creep.is_recent(state.creep, step)
-        )
-        if state.active or (combined.score > 1 and not is_repair) or trace.stuck:
+        repair.follow(state.departure, step, combined.season)
+        if state.active or combined.score > 1 or trace.stuck:
             rule = rules[rule_ids[trace.series]]
             what = _advance(state, latest, combined, step, trace, views[i], rule)
             ends = what in (RECOVERED, NEW_NORMAL)
             if what != NO_TRANSITION and (state.reported or not ends):
                 _note(transitions[count], state, what, i, step, combined)
                 count += 1
+            is_learnt = what == NEW_NORMAL or step.time - state.since > LEARNT_READINGS * step.cadence
+            if ends and is_learnt and state.reported and not rule.fixed_threshold:
+                repair.note(state.departure, state, step, combined.season)
             if ends:
                 state.active = state.settling = (
                     what == NEW_NORMAL and state.reported and not rule.fixed_threshold
                 )
                 state.reported = state.wanted = False
-                state.calm, state.course.level, state.creep.distance = 0, step.value, 0.0
+                state.calm, state.course.level, state.creep.unit = 0, step.value, 0.0
         _remember(latest, combined, step)
     return count

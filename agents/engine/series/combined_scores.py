@@ -82,13 +82,14 @@ def combine_scores(
             result, expected = results[top, i], proposals[top, i].expected
             combined.direction, combined.sustained = 1 if result.size >= 0 else -1, result.memory > 1
             if np.isfinite(expected):
+                combined.is_drift = result.memory == np.inf and calibrated[top]
                 # A scorer that has no band may measure its size from elsewhere, such as from a record.
-                size = max(abs(result.size), abs(value - expected) if result.above == np.inf else 0.0)
+                has_band = result.above < np.inf
+                size = max(abs(result.size), 0.0 if has_band or combined.is_drift else abs(value - expected))
                 combined.baseline, combined.tolerance = expected, size / score
                 alike = abs(value - expected) < STANDS_OUT * size
-                combined.gradual = result.memory > GRADUAL_MEMORY and alike
-                combined.is_drift = combined.gradual and result.memory == np.inf and calibrated[top]
-                band = top if result.above < np.inf else band
+                combined.gradual = combined.is_drift or (result.memory > GRADUAL_MEMORY and alike)
+                band = top if has_band else band
             elif band >= 0 and calibrated[top]:
                 combined.baseline, combined.sustained = proposals[band, i].expected, True
                 combined.direction = 1 if value >= combined.baseline else -1

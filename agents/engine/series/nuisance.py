@@ -10,8 +10,8 @@ MOST = 20.0  # a higher score counts as this
 GAP, READINGS = 6 * HOUR, 6  # scores within the longer of these are one event
 MEMORY, MEMORY_READINGS = 6 * WEEK, 1_000  # for the bar to fade by e; the longer holds
 
-# Brief anomalies are a nuisance while there are so many, in a count that fades by e in this time.
-FREQUENT, FREQUENT_TIME = 9, 3 * DAY
+# Brief anomalies are a nuisance while there are so many, in a count that fades by e in the shorter of these.
+FREQUENT, FREQUENT_TIME, FREQUENT_READINGS = 9, 3 * DAY, 4_000
 BRIEF, PAUSE = 8, 20  # anomalous readings in one at most, and ordinary ones that end it
 
 NUISANCE = record(time="i8", latest="f4", highest="f4", second="f4")
@@ -51,7 +51,7 @@ def follow_bursts(both: Records, step: Record, score: float, direction: int) -> 
     is_way_back = abs(step.time - both[1 - side].time) <= PAUSE * step.cadence
     bursts = both[1 - side if is_way_back else side]
     elapsed, bursts.time = abs(step.time - bursts.time), step.time
-    bursts.count *= math.exp(-elapsed / FREQUENT_TIME)
+    bursts.count *= math.exp(-elapsed / min(FREQUENT_TIME, FREQUENT_READINGS * step.cadence))
     if elapsed > PAUSE * step.cadence:
         bursts.count, bursts.readings = bursts.count + 1, 0
     bursts.readings = min(bursts.readings + 1, BRIEF + 1)

@@ -23,6 +23,7 @@ import msgspec
 import numpy as np
 
 from offkilter.agents.engine.incidents.creep import CREEP
+from offkilter.agents.engine.incidents.repair import DEPARTURE
 from offkilter.agents.engine.incidents.urgency import COURSE
 from offkilter.agents.engine.series.device_clock import DEVICE_CLOCK
 from offkilter.agents.engine.series.gaps import GAPS
@@ -172,6 +173,9 @@ STEPS: list[Rename | Remove | Add | Convert] = [
     Rename("series/incident/incident/reach", "tolerance"),
     Add("series/incident/incident/course", np.zeros((), COURSE)),
     Add("series/incident/incident/creep", np.zeros((), CREEP)),
+    Add("series/incident/incident/usual", lambda incident: incident["baseline"]),
+    Add("series/incident/incident/shifted_to", np.float64("nan")),
+    Add("series/incident/incident/departure", np.zeros((), DEPARTURE)),
     Add("series/incident/incident/level_before", np.float64("nan")),
     Add("series/incident/incident/peak", np.float64("nan")),
     Add("series/incident/incident/peak_time", np.int64(0)),

@@ -1,4 +1,4 @@
-"""Faults that no one reading shows: leaks, a frozen coarse sensor, and a machine that cycles too often."""
+"""Faults that last for hours or days, and their repairs: each is one incident."""
 
 import re
 
@@ -86,3 +86,32 @@ def test_brief_visits_to_other_levels_become_a_habit(random):
         values[start : start + 4] = random.uniform(30, 80) + random.normal(0, 0.3, 4)
     opened = [each for each in records_from(5, values, TIMES) if each.status == "open"]
     assert [each.summary for each in opened if 20 < each.value < 90] == []
+
+
+def test_a_climb_that_another_scorer_sees_first_stays_open_while_it_goes_on(random):
+    first, *_, last = only_incident(memory(random) + 3000 * np.clip(DAYS - 8, 0, 2))
+    assert first.kind != "drift"
+    assert day_of(last) > 10.5
+
+
+@pytest.mark.parametrize("days", [0.3, 1.5])
+def test_the_repair_of_a_fault_that_had_become_the_new_normal_is_no_incident(random, days):
+    *_, last = only_incident(memory(random) - 250 * between(8, 8 + days))
+    assert last.reason == "new_normal"
+
+
+@pytest.mark.parametrize(
+    ("after", "back"), [(3, 250), (1, 600)], ids=["days later", "far past the old level"]
+)
+def test_any_other_move_from_a_new_normal_is_an_incident(random, after, back):
+    values = memory(random) - 250 * (DAYS > 8) + back * (8 + after < DAYS)
+    opened = [each for each in records_from(3, values, TIMES) if each.status == "open"]
+    assert [(round(day_of(each), 1), each.direction) for each in opened] == [(8, "down"), (8 + after, "up")]
+
+
+def test_a_fault_that_comes_again_after_its_repair_is_reported_again(random):
+    values = memory(random) - 250 * (between(8, 8.5) | between(9, 9.5))
+    assert [round(day_of(each), 1) for each in records_from(3, values, TIMES) if each.status == "open"] == [
+        8,
+        9,
+    ]
