@@ -24,12 +24,10 @@ def _extrapolation(metric: Record) -> float:
 
 
 @kernel
-def _check(
-    network: Record, work: Record, metric: Record, allowance: float, threshold: float, warm: bool
-) -> None:
+def _check(metric: Record, implied: float, allowance: float, threshold: float, warm: bool) -> None:
     """Pass a metric's reconstruction error to its monitor, less an `allowance` in standard deviations."""
     monitor, deviation = metric.joint, metric.deviation
-    error = metric.smooth - metric.origin - metric.mean - deviation * reconstruct(network, work, metric)
+    error = metric.smooth - metric.origin - metric.mean - deviation * implied
     if monitor.count < LEAST_ROWS:  # the monitor cannot yet recognise an outlier
         error = min(max(error, -deviation), deviation)
     allowed = (
@@ -51,10 +49,14 @@ def check_relations(
     metrics: Records,
     work: Record,
     values: Floats,
+    implied: Floats,
     threshold: float,
     warm: bool,
 ) -> None:
-    """Runs once every related metric has a new reading, so that none is compared with a stale one."""
+    """Runs once every related metric has a new reading, so that none is compared with a stale one.
+
+    `implied` is room for each metric's reconstruction.
+    """
     device.waited += 1
     most = second = 0.0
     for index in range(len(metrics)):
@@ -64,20 +66,20 @@ def check_relations(
             return
         most, second = max(most, _extrapolation(metric)), max(second, min(most, _extrapolation(metric)))
     device.waited = 0
+    # The reconstructions come first, since the processor can then work on several at once.
     for index in range(len(metrics)):
         metric = metrics[index]
         due = metric.related or not warm or metric.count % UNRELATED_GAP == 0
-        if metric.unchecked and due and metric.deviation and not math.isnan(values[index]):
+        metric.unchecked &= due and metric.deviation != 0 and not math.isnan(values[index])
+        if metric.unchecked:
+            implied[index] = reconstruct(network, work, metric)
+    for index in range(len(metrics)):
+        metric = metrics[index]
+        if metric.unchecked:
             # The further the other metrics are outside the range that the network has learnt, the more error
             # is allowed.
-            _check(
-                network,
-                work,
-                metric,
-                STEEPEST * (second if _extrapolation(metric) == most else most),
-                threshold,
-                warm,
-            )
+            allowance = STEEPEST * (second if _extrapolation(metric) == most else most)
+            _check(metric, implied[index], allowance, threshold, warm)
         metric.unchecked = False
 
 

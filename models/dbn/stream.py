@@ -7,6 +7,8 @@ break, and is scored on its own level. A wide device is also scored on the error
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from offkilter.models.dbn.forecast import store_activations
 from offkilter.models.dbn.habits import fade, is_habitual
 from offkilter.models.dbn.monitor import RELEASE, SHIFT_ROWS, accept, blame, learn_tolerance, observe
@@ -102,7 +104,7 @@ def _score_rows(
     rows: Rows,
     options: StreamOptions,
 ) -> None:
-    work = workspaces[0]
+    work, implied = workspaces[0], np.empty(rows.values.shape[1])
     threshold = math.sqrt(options.threshold**2 + 2 * math.log(max(rows.values.shape[1] / USUAL_WIDTH, 1.0)))
     for row in range(len(rows.device)):
         which, values, fresh = rows.device[row], rows.values[row], rows.fresh[row]
@@ -114,7 +116,7 @@ def _score_rows(
         present_row(network, metrics, work, values)
         store_activations(network, metrics, work, device.active)
         if device.age >= ROUGHLY_TUNED:
-            check_relations(device, network, metrics, work, values, threshold, warm)
+            check_relations(device, network, metrics, work, values, implied, threshold, warm)
 
         worst, broken = 0.0, False
         decay = 1 - min(1 / TOLERANCE_ROWS, max(rows.local[row] - device.local, 0) / TOLERANCE_TIME)
