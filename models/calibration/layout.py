@@ -52,7 +52,6 @@ class Layout:
 def lay_out(statistics: Statistics, weights: DecisionWeights) -> list[Layout]:
     """A scorer's statistics stay together. The scorers that the network knows come first."""
     known = {name for name, _ in weights.statistics}
-    assert len(weights.statistics) <= LANES, "the network's evidence comes from one layout"
     groups: list[list[str]] = []
     free = 0
     for name in sorted(filter(statistics.get, statistics), key=lambda name: name not in known):
@@ -61,4 +60,5 @@ def lay_out(statistics: Statistics, weights: DecisionWeights) -> list[Layout]:
             free = LANES
         groups[-1].append(name)
         free -= len(statistics[name])
+    assert all(known.isdisjoint(names) for names in groups[1:]), "evidence comes from the first layout"
     return [Layout(names, statistics, weights) for names in groups]

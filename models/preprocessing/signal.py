@@ -29,8 +29,8 @@ FALSE_START_READINGS, FALSE_START_RATIO = 16, 1e3
 # A sensor is stuck when both hold:
 STUCK_READINGS = 16  # at least this many readings in a row are equal
 STUCK_RUNS = 3  # that run is this many times the longest before it
-# One that usually moves by fewer steps of its resolution may be merely quiet. Its run must be longer in
-# proportion, and it must have had a day of readings over a range of `PROVEN_STEPS`.
+# A sensor that usually moves by fewer than `STUCK_STEPS` of its resolution may be merely quiet. It needs a
+# run that is longer in proportion, after a day of readings over a range of `PROVEN_STEPS`.
 STUCK_STEPS, PROVEN_STEPS = 5, 10
 
 COUNTER_STATE = record(

@@ -9,9 +9,10 @@ from offkilter.models.options import DAY
 from offkilter.models.scorers.drift import SMOOTHING
 
 # Distances are in units of the one at which the anomaly was found to be creeping.
-NEAR = 0.5  # it has recovered once each reading, or their mean, has been nearer for the memory of that mean
-GROWTH = 0.1  # by which the mean distance must grow,
-PAUSE, PAUSE_READINGS = DAY, 200  # within the longer of these, or the drift has come to rest
+NEAR = 0.5  # a drift has recovered when it has stayed nearer than this for `SMOOTHING` readings
+# It has come to rest when its mean distance has not grown by `GROWTH` in the longer of these.
+GROWTH, PAUSE, PAUSE_READINGS = 0.1, DAY, 200
+MOST_SHARE = 0.25  # of that mean, or one unit, by which a reading counts as off it; so a spike is no growth
 
 CREEP = record(
     origin="f8",
@@ -32,7 +33,7 @@ def begin(creep: Record, step: Record, origin: float, unit: float) -> None:
 @kernel
 def follow(creep: Record, step: Record) -> None:
     distance = clip((step.tame - creep.origin) / creep.unit, LARGEST)
-    creep.distance += (distance - creep.distance) / SMOOTHING
+    creep.distance += clip(distance - creep.distance, max(MOST_SHARE * creep.distance, 1.0)) / SMOOTHING
     creep.near = creep.near + 1 if min(distance, creep.distance) < NEAR else 0
     if creep.near == SMOOTHING:
         creep.unit = 0.0

@@ -1,19 +1,19 @@
-"""The way back from a fault is no new anomaly, though the scorers have by then come to expect the fault."""
+"""A return to the level from before a fault is no new anomaly, though the scorers now expect the fault."""
 
 from offkilter.models.kernel import Record, kernel, record
 from offkilter.models.options import DAY
 
 MEMORY = 2 * DAY  # after an incident has closed; a level that has held for longer is the usual one
-OVERSHOOT = 0.5  # of the fault's size, by which the way back may pass the old level, or by its tolerance
-# Readings more than halfway back, after which most scorers have caught up, and all but `drift`.
-CATCH_UP, SLOW_CATCH_UP = 64, 500
+REACH = 0.2  # of the fault's size; a reading this near the old level, or within its old band, is back
+CATCH_UP = 64  # readings at the old level that most scorers need to expect it again
+SLOW_CATCH_UP = 500  # and that the seasonal one may need
 
 DEPARTURE = record(
     time="i8",
     usual="f8",  # the series' mean level before it
-    halfway="f8",  # to the level that it began from. This and `limit` are less the seasonal part
-    limit="f8",  # the far edge of that level
-    back="i4",  # readings that have been past `halfway`
+    origin="f8",  # the level that it began from, less the seasonal part
+    reach="f8",
+    back="i4",  # readings that have been within `reach` of `origin`
     direction="i1",  # of the fault; 0 if there is none
 )
 """The last incident that lasted for long enough to be learnt."""
@@ -21,30 +21,34 @@ DEPARTURE = record(
 
 @kernel
 def note(departure: Record, incident: Record, step: Record, season: float) -> None:
-    """As an incident closes. One that has come back by then leaves only `drift` behind."""
-    direction, origin = incident.direction, incident.baseline
-    size = direction * (step.value - season - origin)
-    departure.time, departure.direction, departure.usual = step.time, direction, incident.usual
-    departure.halfway = origin + direction * size / 2
-    departure.limit = origin - direction * max(incident.tolerance, OVERSHOOT * size)
+    """Remember an incident as it closes. If the value is back already, so are all scorers but `drift`."""
+    size = incident.direction * (step.value - season - incident.baseline)
+    departure.time, departure.direction, departure.usual = step.time, incident.direction, incident.usual
+    departure.origin, departure.reach = incident.baseline, max(incident.tolerance, REACH * size)
     departure.back = 0 if size > incident.tolerance else SLOW_CATCH_UP
+
+
+@kernel
+def _is_back(departure: Record, step: Record, season: float) -> bool:
+    """The season may have learnt the fault too, so the level without it counts as well."""
+    distance = min(abs(step.value - season - departure.origin), abs(step.value - departure.usual))
+    return distance <= departure.reach
 
 
 @kernel
 def follow(departure: Record, step: Record, season: float) -> None:
     if departure.direction:
-        is_back = departure.direction * (departure.halfway + season - step.value) > 0
-        departure.back = min(departure.back + is_back, SLOW_CATCH_UP)
+        departure.back = min(departure.back + _is_back(departure, step, season), SLOW_CATCH_UP)
         departure.direction *= 0 <= step.time - departure.time < MEMORY
 
 
 @kernel
-def is_way_back(departure: Record, step: Record, combined: Record) -> bool:
-    """For an anomalous reading."""
+def is_repair(departure: Record, step: Record, combined: Record) -> bool:
+    """Whether a reading is anomalous only because the last fault has ended."""
     if combined.direction != -departure.direction:
         return False
     expects_fault = departure.direction * (combined.baseline - departure.usual) > combined.tolerance / 2
     if combined.is_drift:
         return expects_fault
-    has_passed = departure.direction * (departure.limit + combined.season - step.value) > 0
-    return departure.back < (SLOW_CATCH_UP if expects_fault else CATCH_UP) and not has_passed
+    is_catching_up = departure.back < (SLOW_CATCH_UP if expects_fault else CATCH_UP)
+    return is_catching_up and _is_back(departure, step, combined.season)

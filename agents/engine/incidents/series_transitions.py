@@ -163,7 +163,7 @@ def _observe(
 
     change = abs(step.value - usual) if state.tolerance < np.inf else np.inf
     large = change >= max(rule.min_change, rule.min_share * abs(usual))
-    is_repair = not (state.reported or is_run) and repair.is_way_back(state.departure, step, combined)
+    is_repair = not (state.reported or is_run) and repair.is_repair(state.departure, step, combined)
     if onward and large and not is_repair and rule.direction * state.direction >= 0:
         if not state.wanted:
             state.since, state.peak = step.time, np.nan
@@ -289,6 +289,7 @@ def find_transitions(
         state, latest = states[trace.series], latests[trace.series]
         if trace.restart:
             latest.errors, latest.judged = 0, False
+            state.creep.unit, state.departure.direction = 0.0, 0
             state.away = state.away if trace.rescaled else 0  # a new unit still ends as a new normal
         repair.follow(state.departure, step, combined.season)
         if state.active or combined.score > 1 or trace.stuck:

@@ -55,6 +55,7 @@ def combine_scores(
     proposals: Records,
     results: Records,
     calibrated: Records,
+    measure_drift: Records,
     seasonal: Ints,
     threshold_scales: Floats,
     last_scores: Records,
@@ -82,7 +83,7 @@ def combine_scores(
             result, expected = results[top, i], proposals[top, i].expected
             combined.direction, combined.sustained = 1 if result.size >= 0 else -1, result.memory > 1
             if np.isfinite(expected):
-                combined.is_drift = result.memory == np.inf and calibrated[top]
+                combined.is_drift = measure_drift[top] and calibrated[top]
                 # A scorer that has no band may measure its size from elsewhere, such as from a record.
                 has_band = result.above < np.inf
                 size = max(abs(result.size), 0.0 if has_band or combined.is_drift else abs(value - expected))

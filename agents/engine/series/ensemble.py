@@ -15,6 +15,7 @@ from offkilter.models.kernel import Floats, Ints, Records, all_nan
 from offkilter.models.kinds import behaviour
 from offkilter.models.kinds.view import VIEW
 from offkilter.models.scorer import PROPOSAL, SeriesScorer
+from offkilter.models.scorers import is_built_in
 from offkilter.models.seasons import month, pauses
 
 
@@ -39,7 +40,9 @@ class Ensemble:
         self.members = {name: make_member(name, scorer) for name, scorer in scorers.items()}
         self._calibrator = Calibrator(scorers)
         self._calibrated = np.array([scorer.threshold is None for scorer in scorers.values()], bool)
-        self._seasonal = np.flatnonzero([scorer.has_season for scorer in scorers.values()])
+        self._measure_drift = np.array([scorer.kinds[0] == "drift" for scorer in scorers.values()], bool)
+        may_have_season = [scorer.has_season or not is_built_in(scorer) for scorer in scorers.values()]
+        self._seasonal = np.flatnonzero(may_have_season)
         self._forecasters = np.flatnonzero([scorer.has_forecasts() for scorer in scorers.values()])
         names = ",".join(scorers)
         families = {
@@ -118,7 +121,15 @@ class Ensemble:
         combined = np.empty(len(steps), COMBINED_SCORE)
         last, threshold_scales = families["ensemble.last_scores"]["last"], rules["threshold_scale"][rule_ids]
         combine_scores(
-            steps, proposals, results, self._calibrated, self._seasonal, threshold_scales, last, combined
+            steps,
+            proposals,
+            results,
+            self._calibrated,
+            self._measure_drift,
+            self._seasonal,
+            threshold_scales,
+            last,
+            combined,
         )
         if kinds:
             correct_scores(

@@ -10,7 +10,8 @@ MOST = 20.0  # a higher score counts as this
 GAP, READINGS = 6 * HOUR, 6  # scores within the longer of these are one event
 MEMORY, MEMORY_READINGS = 6 * WEEK, 1_000  # for the bar to fade by e; the longer holds
 
-# Brief anomalies are a nuisance while there are so many, in a count that fades by e in the shorter of these.
+# Brief anomalies are counted, and are a nuisance while the count is above `FREQUENT`. It fades by e in the
+# shorter of that time and those readings.
 FREQUENT, FREQUENT_TIME, FREQUENT_READINGS = 9, 3 * DAY, 4_000
 BRIEF, PAUSE = 8, 20  # anomalous readings in one at most, and ordinary ones that end it
 

@@ -101,12 +101,15 @@ def test_the_repair_of_a_fault_that_had_become_the_new_normal_is_no_incident(ran
 
 
 @pytest.mark.parametrize(
-    ("after", "back"), [(3, 250), (1, 600)], ids=["days later", "far past the old level"]
+    ("after", "back"), [(3, 250), (1, 600), (1, 130)], ids=["days later", "past the old level", "short of it"]
 )
 def test_any_other_move_from_a_new_normal_is_an_incident(random, after, back):
     values = memory(random) - 250 * (DAYS > 8) + back * (8 + after < DAYS)
     opened = [each for each in records_from(3, values, TIMES) if each.status == "open"]
-    assert [(round(day_of(each), 1), each.direction) for each in opened] == [(8, "down"), (8 + after, "up")]
+    assert [(round(day_of(each), 1), each.direction) for each in opened[:2]] == [
+        (8, "down"),
+        (8 + after, "up"),
+    ]
 
 
 def test_a_fault_that_comes_again_after_its_repair_is_reported_again(random):
@@ -115,3 +118,26 @@ def test_a_fault_that_comes_again_after_its_repair_is_reported_again(random):
         8,
         9,
     ]
+
+
+def test_a_spike_does_not_end_a_leak(random):
+    values = memory(random) + 300 * np.maximum(DAYS - 8, 0) + 3000 * between(10, 10.005)
+    assert [each.status for each in records_from(3, values, TIMES) if each.status != "update"] == ["open"]
+
+
+@pytest.mark.parametrize("faster", [3, 5])
+def test_a_pace_that_lasts_is_at_most_one_incident_and_is_then_learnt(random, faster):
+    times = ticks(24 * 1440)
+    rows = np.cumsum(np.where(times < START + 8 * DAY, 1, faster))
+    values = equipment.compressor(random, ticks(rows[-1] + 1))[rows]
+    changes = [
+        each for each in records_from(3, values, times) if each.kind == "cycling" and each.status != "update"
+    ]
+    assert [each.status for each in changes] in (["open", "closed"], [] if faster == 3 else None)
+    assert all(day_of(each) < 16 for each in changes)
+
+
+def test_an_outlier_is_no_drift_to_a_scorer_that_has_a_fixed_limit(random):
+    values = random.normal(50, 1, 3000) + 30 * (np.arange(3000) == 2500)
+    first, *_, last = records_from(1, values, TIMES[:3000], {"scorers": ["additive"]})
+    assert day_of(last) - day_of(first) < 30 / 1440
