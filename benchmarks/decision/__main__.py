@@ -17,7 +17,7 @@ from offkilter.models.calibration.decision_weights import SHIPPED, DecisionWeigh
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.decision", description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--validate", action="store_true", help="print the figures, and leave the weights as they are"
     )

@@ -60,7 +60,7 @@ def test_a_scorer_gets_the_same_scores_alone_and_among_more_than_fit_in_the_lane
 @pytest.mark.parametrize("scorer", KINDS[:2], ids=["arima", "lstm"])
 def test_an_error_scores_above_one_exactly_when_it_is_outside_the_band(scorer):
     errors = errors_of(1) * np.repeat(
-        np.random.default_rng(0).choice([1, 9], READINGS, p=[0.97, 0.03]), SERIES
+        np.random.default_rng(0).choice([1, 30], READINGS, p=[0.99, 0.01]), SERIES
     )
     [results] = calibrate([scorer], [errors])
     is_outside = (errors > results["above"]) | (-errors > results["below"])

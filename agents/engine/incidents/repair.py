@@ -4,7 +4,7 @@ from offkilter.models.kernel import Record, kernel, record
 from offkilter.models.options import DAY
 
 MEMORY = 2 * DAY  # after an incident has closed; a level that has held for longer is the usual one
-REACH = 0.2  # of the fault's size; a reading this near the old level, or within its old band, is back
+REACH = 0.3  # of the fault's size; a reading this near the old level, or within its old band, is back
 CATCH_UP = 64  # readings at the old level that most scorers need to expect it again
 SLOW_CATCH_UP = 500  # and that the seasonal one may need
 
