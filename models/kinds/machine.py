@@ -12,7 +12,7 @@ from offkilter.models.kinds.view import ABSENT, EXPLAINED, FAMILIAR, HELD, RESTI
 
 STRAY_MARGIN, STRAY_CASES = 1.5, 3  # times the longest or farthest of at least so many strays is still normal
 LASTING_STRAY = 3  # readings, after which a stray has ended the stay in a state
-BRIEF_LEVEL = 12  # readings
+BRIEF_LEVEL = 12  # readings; a level that is held for fewer is too brief to be learnt as a state
 RETURN = 0.75  # reaches from a state, within which a lasting stray is back: one at its edge would flicker
 STEADY = 8.0  # a stray hardly moves if it is this many of its moves from the nearest state
 AFTERMATH = 64  # readings that the scorers take to catch up with a switch
