@@ -132,15 +132,14 @@ class AlertAgent(RebalanceListener):
 
     def _add_batch(self, pipeline: AlertPipeline, batch: Batch, now: float) -> None:
         topic = self._input(batch.partition)
-        for index, value in enumerate(batch.values):
-            if not value:
-                continue
+        if topic == "forecasts":  # there are many, and they are decoded only when needed
+            pipeline.forecasts.add(zip(batch.keys, batch.values, strict=True))
+            return
+        for value in filter(None, batch.values):
             try:
                 match topic:
                     case "anomalies":
                         pipeline.add_anomaly(read_anomaly(value), now)
-                    case "forecasts":
-                        pipeline.forecasts.add(batch.key(index), value)
                     case "controls":
                         pipeline.add_control(read_control(value))
                     case "census":

@@ -1,6 +1,6 @@
 """The latest forecast of each series, so that a message can say where a value is heading."""
 
-from itertools import islice
+from collections.abc import Iterable
 
 import msgspec
 
@@ -18,20 +18,21 @@ class LatestForecasts:
 
     def __init__(self, incidents: IncidentStore) -> None:
         self._incidents = incidents
-        self._latest: dict[bytes | None, bytes] = {}
+        self._newer: dict[bytes | None, bytes] = {}
+        self._older: dict[bytes | None, bytes] = {}
 
-    def add(self, key: bytes | None, forecast: bytes) -> None:
-        self._latest.pop(key, None)
-        self._latest[key] = forecast
-        if len(self._latest) > 2 * (_RECENT + len(self._incidents)):
-            kept = {series_key(*incident.series) for incident in self._incidents}
-            kept.update(filter(None, islice(reversed(self._latest), _RECENT)))
-            self._latest = {key: value for key, value in self._latest.items() if key in kept}
+    def add(self, forecasts: Iterable[tuple[bytes | None, bytes]]) -> None:
+        """Keys and values. Once there are enough new ones, they replace the older ones of healthy series."""
+        self._newer.update(forecasts)
+        if len(self._newer) >= _RECENT + len(self._incidents):
+            troubled = self._older.keys() & {series_key(*incident.series) for incident in self._incidents}
+            self._older, self._newer = {key: self._older[key] for key in troubled} | self._newer, {}
 
     def last_point(self, anomaly: Anomaly) -> Point | None:
         """None unless the forecast was made after the incident began, and reaches past its latest record."""
+        key = series_key(anomaly.device, anomaly.metric)
         try:
-            forecast = _read_forecast(self._latest[series_key(anomaly.device, anomaly.metric)])
+            forecast = _read_forecast(self._newer.get(key) or self._older[key])
             point = forecast.points[-1]
             return point if forecast.time >= anomaly.since and point.time > anomaly.time else None
         except (LookupError, ValueError, TypeError, RecursionError):  # there is none, or it is malformed

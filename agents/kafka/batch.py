@@ -95,10 +95,10 @@ class Batch:
         return self.records["key_size"] <= 0
 
     def key(self, position: int) -> bytes | None:
-        return self._keys[position]
+        return self.keys[position]
 
     @cached_property
-    def _keys(self) -> list[bytes | None]:
+    def keys(self) -> list[bytes | None]:
         data, starts, sizes = self.data, self.records["key"].tolist(), self.records["key_size"].tolist()
         return [None if size < 0 else data[at : at + size] for at, size in zip(starts, sizes, strict=True)]
 

@@ -6,6 +6,7 @@ times as long. This one has the methods that the producer calls, two of which ar
 
 import struct
 import time
+from collections.abc import Iterable
 from functools import lru_cache
 
 import google_crc32c
@@ -29,34 +30,36 @@ def _varint(number: int) -> bytes:
     return bytes([*digits, bits])
 
 
+_NONE = _varint(-1)  # the length of a null key or value
+
+
 class BatchBuilder:
-    """An uncompressed batch of at most `limit` bytes, or of one record of any size."""
+    """An uncompressed batch of the first few records: at most `limit` bytes, or one record of any size.
 
-    def __init__(self, limit: int) -> None:
-        self._room = limit - _UNSUMMED.size - _SUMMED.size
-        self._now = time.time_ns() // 1_000_000
-        self._pieces: list[bytes] = []
-        self._timestamps: list[int] = []
-        self._producer = -1, -1, -1
+    A record is a topic, a key, a value, a partition and a timestamp, which is in ms and by default now.
+    """
 
-    def add(self, key: bytes | None, value: bytes | None, timestamp: int | None) -> bool:
-        """Returns False if there is no room. `timestamp` is in ms, and by default now."""
-        timestamps, timestamp = self._timestamps, self._now if timestamp is None else timestamp
-        head = b"\0%b%b%b%b%b" % (  # it starts with attributes, of which a record has none
-            _varint(timestamp - timestamps[0] if timestamps else 0),
-            _varint(len(timestamps)),
-            _varint(-1 if key is None else len(key)),
-            key or b"",
-            _varint(-1 if value is None else len(value)),
-        )
-        size = len(head) + len(value or b"") + 1
-        length = _varint(size)
-        if timestamps and len(length) + size > self._room:
-            return False
-        self._room -= len(length) + size
-        self._pieces += length, head, value or b"", b"\0"  # it ends with the count of its headers
-        timestamps.append(timestamp)
-        return True
+    def __init__(
+        self, records: Iterable[tuple[object, bytes | None, bytes | None, object, int | None]], limit: int
+    ) -> None:
+        room, now = limit - _UNSUMMED.size - _SUMMED.size, time.time_ns() // 1_000_000
+        pieces: list[bytes] = []
+        times: list[int] = []
+        for number, (_, key, value, _, timestamp) in enumerate(records):
+            timestamp = now if timestamp is None else timestamp
+            delay, offset = _varint(timestamp - times[0] if times else 0), _varint(number)
+            key_size, key = (_NONE, b"") if key is None else (_varint(len(key)), key)
+            value_size, value = (_NONE, b"") if value is None else (_varint(len(value)), value)
+            # A record starts with its attributes and ends with the count of its headers, which are both 0.
+            head = b"".join((b"\0", delay, offset, key_size, key, value_size))
+            size = len(head) + len(value) + 1
+            length = _varint(size)
+            room -= len(length) + size
+            if room < 0 and times:
+                break
+            pieces += length, head, value, b"\0"
+            times.append(timestamp)
+        self._pieces, self._timestamps, self._producer = pieces, times, (-1, -1, -1)
 
     def record_count(self) -> int:
         return len(self._timestamps)

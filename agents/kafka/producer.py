@@ -132,10 +132,7 @@ async def _send_next_batches(
     """One batch for each partition. Records leave their queue only when they are acknowledged."""
     counts, receipts = [], []
     for (topic, partition), queue in queues.items():
-        batch = BatchBuilder(MAX_RECORD_BYTES)
-        for _, key, value, _, timestamp in queue:
-            if not batch.add(key, value, timestamp):
-                break
+        batch = BatchBuilder(queue, MAX_RECORD_BYTES)
         counts.append(batch.record_count())
         receipts.append(await client.send_batch(batch, topic, partition=partition))
     results = await asyncio.gather(*receipts, return_exceptions=True)

@@ -19,7 +19,7 @@ def test_of_a_flood_of_forecasts_the_latest_are_kept_and_those_of_incidents(monk
         forecast = Forecast(
             id="f", device=device, metric="temp", time=NOW, model="m", level=0.9, points=points
         )
-        kept.add(forecast.key, to_json(forecast))
+        kept.add([(forecast.key, to_json(forecast))])
 
     def known(devices):
         return [device for device in devices if kept.last_point(anomaly(MONDAY_NOON, device))]

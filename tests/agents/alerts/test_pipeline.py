@@ -345,7 +345,7 @@ def test_a_message_says_where_the_value_is_heading_if_the_forecast_has_seen_the_
         forecast = Forecast(
             id="f", device="pump-7", metric="temp", time=made, model="m", level=0.9, points=points
         )
-        sim.pipeline.forecasts.add(forecast.key, to_json(forecast))
+        sim.pipeline.forecasts.add([(forecast.key, to_json(forecast))])
         sim.publish()
         return sim.run()[0]
 

@@ -16,15 +16,16 @@ from hypothesis import strategies as st
 
 import offkilter.agents.kafka.security  # noqa: F401  (it puts our connections in place)
 from offkilter.agents.kafka.batch_builder import BatchBuilder
+from offkilter.agents.kafka.producer import ProducerRecord
 
 maybe_bytes = st.none() | st.binary(max_size=300)
 
 
 @given(st.lists(st.tuples(maybe_bytes, maybe_bytes, st.integers(0, 2**45)), min_size=1, max_size=70))
 def test_a_batch_has_the_bytes_of_aiokafkas(records):
-    ours, theirs = BatchBuilder(1 << 20), DefaultRecordBatchBuilder(2, 0, 0, 7, 3, 11, 1 << 20)
+    ours = BatchBuilder([ProducerRecord("t", key, value, 0, time) for key, value, time in records], 1 << 20)
+    theirs = DefaultRecordBatchBuilder(2, 0, 0, 7, 3, 11, 1 << 20)
     for number, (key, value, timestamp) in enumerate(records):
-        assert ours.add(key, value, timestamp)
         theirs.append(number, timestamp, key, value, [])
     ours._set_producer_state(7, 3, 11)
     assert ours._build() == theirs.build()
@@ -32,9 +33,7 @@ def test_a_batch_has_the_bytes_of_aiokafkas(records):
 
 @pytest.mark.parametrize(("size", "count"), [(100, 8), (5000, 1)])
 def test_a_batch_keeps_within_its_limit_unless_it_has_one_record(size, count):
-    batch = BatchBuilder(1000)
-    while batch.add(None, bytes(size), None):
-        pass
+    batch = BatchBuilder([ProducerRecord("t", None, bytes(size))] * 20, 1000)
     assert batch.record_count() == count
     assert len(batch._build()) <= 1000 or count == 1
 
