@@ -9,7 +9,8 @@ from benchmarks.trial import InvalidRunError, Trial, trial
 
 PILOT_SECONDS = 1.0
 LEAST_SECONDS = 4.0
-ATTEMPTS = 3
+# Saving lags behind a backlog, so one that ends with too few checkpoints is extended in steps of this share.
+EXTENSION, MOST_EXTENSIONS = 0.2, 10
 FORMAT_PARTITIONS = 2  # formats are timed on few series, and a small partition is saved less often
 
 shared_feed = lru_cache(maxsize=1)(Feed)
@@ -28,12 +29,12 @@ def measure(contender: Offkilter | Peer, shape: Shape, broker: str) -> dict[str,
         run.warm_up()
         rate = top_rate(run)
         readings = max(contender.readings_for(shape.series, rate), rate * LEAST_SECONDS)
-        for _ in range(ATTEMPTS):
-            used = run.backlog(readings)
+        used = run.backlog(readings)
+        for _ in range(MOST_EXTENSIONS):
             if used.checkpoints >= contender.checkpoints:
                 break
-            readings *= (contender.checkpoints + 1) / max(used.checkpoints, 1)
-        else:
+            used += run.backlog(EXTENSION * readings)
+        if used.checkpoints < contender.checkpoints:
             raise InvalidRunError(f"only {used.checkpoints:.1f} checkpoints completed")
         # A peer's plain z-score loses sight of the faults once it has learnt the daily cycle's range.
         if not (used if isinstance(contender, Offkilter) else run.usage()).anomalies:

@@ -2,13 +2,14 @@
 
 import contextlib
 import math
+import operator
 import re
 import signal
 import tempfile
 import time
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -40,10 +41,11 @@ class Usage:
     anomalies: float
     forecasts: float
 
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*map(operator.add, astuple(self), astuple(other)))
+
     def __sub__(self, earlier: "Usage") -> "Usage":
-        return Usage(
-            *(now - then for now, then in zip(vars(self).values(), vars(earlier).values(), strict=True))
-        )
+        return Usage(*map(operator.sub, astuple(self), astuple(earlier)))
 
 
 class Trial:
