@@ -37,7 +37,6 @@ FROZEN_READINGS, FROZEN_RUNS = 6, 3  # equal readings in a row, and times as man
 THAW = 16  # readings after such a run, in which the scorers still expect no noise at all
 SKIP_MEMORY = 32  # moves
 STILL_FITS = 2.0  # a machine stays one until its misfit is this much, so that the kind does not flap
-LARGE_MOVE = 8.0  # times a ramp's mean move
 UNDERSHOOT = 0.5  # of a ramp's height, by which a reset may go further than usual
 ACCEPTED, ACCEPTED_SCORE = WEEK, 4.0  # a fault this long and this bad is the new normal, unless it is a rest
 
@@ -104,7 +103,7 @@ def observe(
             for slot in range(MOST_PEAKS):
                 prefetch(all_states[soon, slot], 0)
                 prefetch(all_states[soon, slot], CACHE_LINE)
-        previous = behaviour.last if behaviour.count else step.value
+        previous, previous_tame = behaviour.last if behaviour.count else step.value, behaviour.last_tame
         weight = _learn_values(behaviour, step)
         if behaviour.until_review <= 0:
             _review(behaviour, all_states[step.row], step, trace, rule.kind)
@@ -129,7 +128,7 @@ def observe(
             _follow_rests(behaviour, step, previous, is_off, view)
         can_ramp = trace.counter or step.high - step.low > sawtooth.RAMP_READINGS * step.floor
         if rule.kind in (AUTO, SAWTOOTH) and can_ramp and not trace.turn:
-            _follow_ramp(behaviour, step, trace, previous, view)
+            _follow_ramp(behaviour, step, trace, previous, previous_tame, view)
         is_frozen = behaviour.repeats >= max(FROZEN_READINGS, FROZEN_RUNS * behaviour.most_repeats)
         if behaviour.thawing and not is_frozen and view.kind == LEVEL and step.low <= step.value <= step.high:
             view.familiarity, view.lower, view.upper = EXPLAINED, step.low, step.high
@@ -260,7 +259,9 @@ def _follow_rests(behaviour: Record, step: Record, previous: float, is_off: bool
 
 
 @kernel
-def _follow_ramp(behaviour: Record, step: Record, trace: Record, previous: float, view: Record) -> None:
+def _follow_ramp(
+    behaviour: Record, step: Record, trace: Record, previous: float, previous_tame: float, view: Record
+) -> None:
     """A counter's ramp is in its readings, while the scorers see its rate."""
     saw = behaviour.sawtooth
     if trace.counter:
@@ -268,7 +269,7 @@ def _follow_ramp(behaviour: Record, step: Record, trace: Record, previous: float
         sawtooth.follow_counter(saw, value, step.local)
     else:
         value = step.value
-        sawtooth.follow(saw, step.tame, step.local, min(step.low, step.tame), max(step.high, step.tame))
+        sawtooth.follow(saw, step, previous_tame)
     if not behaviour.is_sawtooth or saw.credit == 0:
         return
     height, usual, most = saw.direction * (value - saw.start), saw.heights.mean, sawtooth.highest_normal(saw)
@@ -277,7 +278,7 @@ def _follow_ramp(behaviour: Record, step: Record, trace: Record, previous: float
     if trace.counter:
         return
     view.hides_drift = sawtooth.MEMORY * saw.period < DAY
-    move, large = saw.direction * (value - previous), LARGE_MOVE * max(saw.move, step.floor)
+    move, large = saw.direction * (value - previous), sawtooth.LARGE_MOVE * max(saw.move, step.floor)
     is_reset = move < -large or saw.heading != saw.direction
     behaviour.since_reset = 0 if is_reset else min(behaviour.since_reset + 1, AFTERMATH)
     ends = (

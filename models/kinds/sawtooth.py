@@ -23,9 +23,12 @@ PUNCTUAL = 0.03  # the variation in their periods, under which resets go by the 
 # How far past the farthest turning point is still normal, as a factor of the ramp's height: where the
 # level sets off the reset, and where the clock does.
 MARGIN, TIMED_MARGIN = 1.1, 1.5
-# A fall of between these shares of a tooth is a reset wherever it ends. If that is more than `MOVED` from
-# where teeth begin, the sawtooth has moved, as when a disk has been given data to keep, or been rid of some.
+LARGE_MOVE = 8.0  # times a ramp's mean move
+# A large fall of between these shares of a tooth, or of the ramp before it, is a reset wherever it ends. If
+# that is more than `MOVED` teeth from where they begin, the sawtooth has moved, as when a disk has been given
+# data to keep, or been rid of some.
 LEAST_TOOTH, MOST_TOOTH, MOVED = 0.6, 1.5, 0.45
+WIDEST = 2.0  # times a reset; a wider range is left from larger teeth or an outlier, and hides the turns
 
 LEG = record(
     start="f8",
@@ -106,22 +109,64 @@ def _begin_leg(saw: Record, heading: int, value: float, time: int) -> None:
 
 
 @kernel
-def _has_moved(saw: Record, value: float) -> bool:
-    fall, tooth = saw.direction * (saw.last - value), saw.heights.mean
-    return LEAST_TOOTH * tooth < fall < MOST_TOOTH * tooth and abs(value - saw.start) > MOVED * tooth
+def _is_like(fall: float, ramp: float) -> bool:
+    return LEAST_TOOTH * ramp < fall < MOST_TOOTH * ramp
 
 
 @kernel
-def follow(saw: Record, value: float, time: int, low: float, high: float) -> None:
+def _is_jump(saw: Record, value: float) -> bool:
+    return saw.credit > 0 and abs(value - saw.last) > LARGE_MOVE * saw.move
+
+
+@kernel
+def _new_tooth(saw: Record, value: float) -> float:
+    """If a jump to `value` is a reset that shows the range to be out of date, the teeth's height. Else 0."""
+    fall, tooth = saw.direction * (saw.last - value), saw.heights.mean
+    rise = saw.direction * (saw.last - saw.leg.start)
+    height = tooth if _is_like(fall, tooth) else fall if _is_like(fall, rise) else 0.0
+    has_moved = abs(value - saw.start) > MOVED * tooth
+    return height if has_moved or saw.high - saw.low > WIDEST * height else 0.0
+
+
+@kernel
+def _take_jump(saw: Record, value: float, time: int) -> None:
+    """Begin a new ramp after a reset that changes the range, or a step out of it, which costs credit."""
+    fall, height = saw.direction * (saw.last - value), saw.direction * (value - saw.start)
+    is_step = fall > 0 or -fall > REVERSAL * saw.heights.mean  # a ramp that has only grown steeper makes none
+    tooth = _new_tooth(saw, value)
+    if tooth > 0:
+        _begin_leg(saw, saw.direction, value, time)
+        saw.start, saw.reset, top = value, time, value + saw.direction * tooth
+        saw.low, saw.high = min(value, top), max(value, top)
+    elif is_step and not -MOVED * saw.heights.mean <= height <= MARGIN * saw.heights.largest:
+        _begin_leg(saw, saw.direction, value, time)  # so that the next reset is compared with its ramp alone
+        saw.credit -= 1
+
+
+@kernel
+def follow(saw: Record, step: Record, previous: float) -> None:
+    """Take one step, whose series' last `tame` value was `previous`.
+
+    A jump waits for the next reading, and the median of the three is taken, so that a glitch spoils no tooth.
+    A reset that changes the range cannot wait, or it would be reported.
+    """
+    value, low, high = step.tame, min(step.low, step.tame), max(step.high, step.tame)
+    if _is_jump(saw, value) and previous != saw.last:
+        median = min(max(previous, min(saw.last, value)), max(saw.last, value))
+        _take(saw, median, step.local - int(step.cadence), low, high)
+    if not _is_jump(saw, value) or _new_tooth(saw, value) > 0:
+        _take(saw, value, step.local, low, high)
+
+
+@kernel
+def _take(saw: Record, value: float, time: int, low: float, high: float) -> None:
     """Take one reading of a series whose range is from `low` to `high`."""
     leg, retreat = saw.leg, saw.retreat
     if saw.heading == 0:
         _begin_leg(saw, 1, value, time)
         saw.low, saw.high = low, high
-    elif saw.credit and _has_moved(saw, value):
-        _begin_leg(saw, saw.direction, value, time)
-        saw.start, saw.reset, top = value, time, value + saw.direction * saw.heights.mean
-        saw.low, saw.high = min(value, top), max(value, top)
+    elif _is_jump(saw, value):
+        _take_jump(saw, value, time)
     low = saw.low = max(min(saw.low, value), low)
     high = saw.high = min(max(saw.high, value), high)
     retreat.readings += 1

@@ -225,6 +225,28 @@ def test_a_disk_that_keeps_more_data_or_less_is_still_cleaned_and_watched(kept):
         assert day_of(last) > 32
 
 
+@pytest.mark.parametrize("kept", [-400, 400])
+@pytest.mark.parametrize("share", [0.15, 0.5])
+def test_a_disk_that_moves_and_then_fills_more_slowly_is_one_change(kept, share):
+    for seed in SEEDS:
+        values, times, days = history(equipment.disk, 36, seed)
+        values = 1000 + np.where(days > 12, kept + 210 + share * (values - 210), values)
+        opened = [each for each in records_from(12, values, times) if each.status == "open"]
+        assert day_of(opened[0]) < 12.1
+        assert day_of(opened[-1]) < 14  # its first reset may be reported too
+
+
+@pytest.mark.parametrize("make", [equipment.disk, equipment.tank], ids=lambda make: make.__name__)
+def test_glitches_of_a_sawtooth_are_reported_and_its_resets_are_not(make):
+    for seed in SEEDS:
+        values, times, days = history(make, 30, seed)
+        glitches = np.flatnonzero(days > 8)[::200]
+        values[glitches] += 3 * np.ptp(values)
+        opened = [each for each in records_from(8, values, times) if each.status == "open"]
+        assert opened
+        assert {to_micros(each.time) for each in opened} <= set(times[glitches].tolist())
+
+
 def test_a_disk_is_scored_as_a_gauge():
     target = engine()
     target.process(series(*history(equipment.disk, 3)[:2]))
