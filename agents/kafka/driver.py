@@ -145,7 +145,14 @@ class GroupMember(faust.App):
     async def committed(
         self, partitions: Collection[TopicPartition]
     ) -> dict[TopicPartition, OffsetAndMetadata]:
-        return await self.call(lambda client: client._coordinator.fetch_committed_offsets(list(partitions)))
+        wanted = list(partitions)
+        try:
+            return await self.call(lambda client: client._coordinator.fetch_committed_offsets(wanted))
+        except errors.KafkaError as error:
+            # aiokafka gives this refusal only as text, without the topic.
+            if error.args == (repr(errors.TopicAuthorizationFailedError()),):
+                raise errors.TopicAuthorizationFailedError({at.topic for at in wanted}) from error
+            raise
 
     async def commit_offsets(self, offsets: Mapping[TopicPartition, OffsetAndMetadata]) -> None:
         """Works for unassigned partitions too. The broker refuses a member that has left the group."""
